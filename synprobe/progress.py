@@ -1,0 +1,25 @@
+"""Notices and progress bars. Both go to standard error, which leaves standard output to results."""
+
+import sys
+from typing import Any
+
+
+def notice(message: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress_bar(description: str, *, total: int, unit: str) -> Any:
+    from tqdm import tqdm
+
+    # A log file gets an update every half minute, not ten a second.
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=f" {unit}",
+        mininterval=interval,
+        maxinterval=60,
+        smoothing=0.1,
+    )

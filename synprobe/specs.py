@@ -1,0 +1,167 @@
+"""Settings. Each default is written once, here."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from synprobe.errors import SynprobeError, require_choice
+
+Pool = Literal["first", "last", "mean"]
+Spacing = Literal["auto", "spaced", "natural"]
+Precision = Literal["auto", "float32", "bfloat16"]
+RecipeName = Literal["standard", "paper"]
+Convention = Literal["evalb", "collins", "spmrl"]
+
+SPLITS = ("train", "dev", "test")
+CACHED_SETUPS = ("frz", "rnd")
+WORKSPACE = Path("synprobe-work")
+WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
+
+MAX_SENTENCE_WORDS = 5_000
+MAX_TREE_DEPTH = 400
+MAX_SEED = 2**32 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreebankSpec:
+    """A folder, one file, or files named outright. With none of them, the bundled sample."""
+
+    path: str | Path | None = None
+    train: str | Path | None = None
+    dev: str | Path | None = None
+    test: str | Path | None = None
+    dialect: str | None = None
+    charset: str = "utf-8-sig"
+    split_seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractSpec:
+    model: str
+    revision: str | None = None
+    treebank: TreebankSpec = TreebankSpec()
+    setups: Sequence[str] = CACHED_SETUPS
+    layers: str | int = "all"
+    seeds: Sequence[int] = (0,)
+    spacing: Spacing = "auto"
+    pool: Pool | None = None
+    precision: Precision = "auto"
+    device: str = "auto"
+    batch_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        _require_choices("setup", self.setups, CACHED_SETUPS)
+        _require_seeds(self.seeds)
+        require_choice("spacing", self.spacing, get_args(Spacing))
+        require_choice("pooling", self.pool or "first", get_args(Pool))
+        require_choice("precision", self.precision, get_args(Precision))
+        require_positive("batch-tokens", self.batch_tokens)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeSpec:
+    """What is left at None is resolved from the cache."""
+
+    layers: str | int | None = None
+    encodings: Sequence[str] | None = None
+    setups: Sequence[str] | None = None
+    seeds: Sequence[int] | None = None
+    recipe: RecipeName = "standard"
+    pool: Pool | None = None
+    convention: Convention = "evalb"
+    precision: Precision = "auto"
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.setups is not None:
+            _require_choices("setup", self.setups, CACHED_SETUPS)
+        if self.seeds is not None:
+            _require_seeds(self.seeds)
+        require_choice("recipe", self.recipe, get_args(RecipeName))
+        require_choice("pooling", self.pool or "first", get_args(Pool))
+        require_choice("convention", self.convention, get_args(Convention))
+        require_choice("precision", self.precision, get_args(Precision))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convergence:
+    """L2-regularised logistic regression on standardised features, run to convergence."""
+
+    strengths: tuple[float, ...] = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
+    tolerance: float = 1e-4  # nats a word that one more step is expected to gain
+    max_steps: int = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descent:
+    """AdamW on raw features for a fixed number of epochs, the rate falling linearly to zero."""
+
+    rate: float = 2e-3
+    epochs: int = 20
+    batch_sentences: int = 128
+    dropout: float = 0.1
+    clip: float = 1.0
+    initial_deviation: float = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearRecipe:
+    fit: Convergence | Descent
+    factored: bool  # one softmax per label part, not one over whole labels
+    label_splits: tuple[str, ...]
+    causal_pool: Pool
+    skip_space_marker: bool
+
+
+LINEAR_RECIPES = {
+    "standard": LinearRecipe(
+        fit=Convergence(),
+        factored=True,
+        label_splits=("train",),
+        causal_pool="last",
+        skip_space_marker=True,
+    ),
+    "paper": LinearRecipe(
+        fit=Descent(),
+        factored=False,
+        label_splits=("train", "dev"),
+        causal_pool="first",
+        skip_space_marker=False,
+    ),
+}
+
+
+def select_layers(selection: str | int, *, count: int, held: Sequence[int] = ()) -> list[int]:
+    """Resolve `6`, `0,6,12`, `4-8`, `last` or `all`. `all` means the layers `held`, if given."""
+    layers: set[int] = set()
+    for item in str(selection).replace(" ", "").split(","):
+        if item == "all":
+            layers.update(held or range(count))
+            continue
+        match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", item.replace("last", str(count - 1)))
+        if match is None or int(match[1]) > int(match[2] or match[1]):
+            raise SynprobeError(f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, last or all")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last >= count:
+            raise SynprobeError(f"there is no layer {last}: this model has layers 0-{count - 1}")
+        layers.update(range(first, last + 1))
+    return sorted(layers)
+
+
+def require_positive(option: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise SynprobeError(f"--{option} must be at least 1, not {value}")
+
+
+def _require_choices(what: str, values: Sequence[str], choices: Sequence[str]) -> None:
+    if isinstance(values, str) or not values:
+        raise SynprobeError(f"give a list with at least one {what} of {', '.join(choices)}")
+    for value in values:
+        require_choice(what, value, choices)
+
+
+def _require_seeds(seeds: Sequence[int]) -> None:
+    if not seeds or not all(0 <= seed <= MAX_SEED for seed in seeds):
+        raise SynprobeError(f"give at least one seed, each from 0 to {MAX_SEED}")

@@ -1,0 +1,1 @@
+"""Trees, their files, their encodings and their scores."""

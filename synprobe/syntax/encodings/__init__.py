@@ -1,0 +1,33 @@
+"""Trees as one label per word."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from synprobe.errors import SynprobeError, require_choice
+from synprobe.syntax.encodings.arc_hybrid import ArcHybrid
+from synprobe.syntax.encodings.base import Encoding, Label
+from synprobe.syntax.encodings.levels import Levels
+from synprobe.syntax.encodings.relative import Relative
+from synprobe.syntax.encodings.two_planar import TwoPlanar
+from synprobe.syntax.trees import TreeKind
+
+__all__ = ["DEFAULT_ENCODINGS", "ENCODINGS", "Encoding", "Label", "get_encoding", "require_kind"]
+
+ENCODINGS: dict[str, Encoding[Any]] = {
+    encoding.name: encoding for encoding in (Relative(), TwoPlanar(), ArcHybrid(), Levels())
+}
+DEFAULT_ENCODINGS: dict[TreeKind, str] = {"dependencies": "2-planar", "constituents": "levels"}
+
+
+def get_encoding(name: str) -> Encoding[Any]:
+    require_choice("encoding", name, ENCODINGS)
+    return ENCODINGS[name]
+
+
+def require_kind(encoding: Encoding[Any], kinds: Sequence[str], source: str) -> None:
+    if encoding.kind not in kinds:
+        fitting = ", ".join(name for name, other in ENCODINGS.items() if other.kind in kinds)
+        raise SynprobeError(
+            f"the encoding {encoding.name} needs {encoding.kind}, but {source} holds only "
+            f"{kinds[0]}; choose from {fitting}"
+        )

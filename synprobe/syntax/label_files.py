@@ -1,0 +1,77 @@
+"""Label files: `word<TAB>label` rows, with a blank line after each sentence."""
+
+from pathlib import Path
+from typing import Any
+
+from synprobe.errors import FileError, SynprobeError
+from synprobe.progress import notice
+from synprobe.syntax.encodings import Encoding, Label, require_kind
+from synprobe.syntax.text_files import line_blocks, read_text, require_sentence_length
+from synprobe.syntax.tree_files import TreeFile, format_trees
+from synprobe.syntax.trees import Sentence
+
+
+def encode_file(trees: TreeFile, encoding: Encoding[Any]) -> str:
+    require_kind(encoding, [trees.kind], str(trees.path))
+    for what, count in trees.removed.items():
+        notice(f"Removed {count:,} {what}.")
+    rows = []
+    lossy = 0
+    for sentence in trees.sentences:
+        tree = sentence.tree(encoding.kind)
+        labels = encoding.labels_from_tree(tree)
+        lossy += encoding.tree_from_labels(labels, sentence)[0] != tree
+        words = sentence.constituents.leaves if sentence.constituents else sentence.words
+        rows += [f"{w}\t{encoding.format_label(x)}\n" for w, x in zip(words, labels, strict=True)]
+        rows.append("\n")
+    if lossy:
+        notice(f"{encoding.name} cannot hold every arc of {lossy:,} trees.")
+    return "".join(rows)
+
+
+def decode_file(path: Path, encoding: Encoding[Any], *, gold: TreeFile | None, charset: str) -> str:
+    """Trees from labels. With `gold`, its tags, comments and other columns are put back."""
+    labelled = _read_labels(path, encoding, charset)
+    sentences = [Sentence(words=words) for _, words, _ in labelled]
+    if gold is not None:
+        require_kind(encoding, [gold.kind], str(gold.path))
+        sentences = gold.sentences
+        if len(sentences) != len(labelled):
+            raise SynprobeError(
+                f"{path} has {len(labelled):,} sentences but {gold.path} has {len(sentences):,}"
+            )
+    decoded = []
+    for (line, words, labels), sentence in zip(labelled, sentences, strict=True):
+        if words not in (sentence.words, sentence.constituents and sentence.constituents.leaves):
+            raise FileError(path, line, "the words differ from those of the gold sentence")
+        decoded.append(encoding.tree_from_labels(labels, sentence))
+    if repaired := sum(repairs > 0 for _, repairs in decoded):
+        notice(f"Repaired {repaired:,} of {len(decoded):,} trees.")
+    return format_trees(sentences, (tree for tree, _ in decoded))
+
+
+def _read_labels(
+    path: Path, encoding: Encoding[Any], charset: str
+) -> list[tuple[int, tuple[str, ...], list[Label]]]:
+    sentences = []
+    for block in line_blocks(read_text(path, charset)):
+        require_sentence_length(len(block), path, block[0][0])
+        words, labels = [], []
+        for number, line in block:
+            word, _, text = line.partition("\t")
+            if word in ("-BOS-", "-EOS-") and text.startswith(word):
+                continue  # the dummy rows of dep2label and tree2labels
+            try:
+                if not word or "\t" in text:
+                    raise ValueError
+                labels.append(encoding.parse_label(text))
+            except ValueError:
+                problem = f"expected a word, a tab and a {encoding.name} label, found {line[:60]!r}"
+                raise FileError(path, number, problem) from None
+            words.append(word)
+        if not words:
+            raise FileError(path, block[0][0], "a sentence with no words")
+        sentences.append((block[0][0], tuple(words), labels))
+    if not sentences:
+        raise SynprobeError(f"{path} holds no labels")
+    return sentences

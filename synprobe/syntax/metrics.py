@@ -1,0 +1,153 @@
+"""Scores as per-sentence counts, which add up and can be resampled."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from synprobe.syntax.trees import Bracket, ConstituentTree, DependencyTree, TreeKind
+
+BOOTSTRAP_SAMPLES = 2_000
+_CONTENT_RELATIONS = frozenset(
+    {"acl", "advcl", "advmod", "amod", "appos", "ccomp", "compound", "conj", "csubj", "dep"}
+    | {"discourse", "dislocated", "expl", "fixed", "flat", "goeswith", "iobj", "list", "nmod"}
+    | {"nsubj", "nummod", "obj", "obl", "orphan", "parataxis", "reparandum", "root", "vocative"}
+    | {"xcomp"}
+)
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: NDArray[np.int64]  # [sentences, 3]: matched, gold, predicted
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[int]]) -> Self:
+        return cls(np.array(list(rows), dtype=np.int64).reshape(-1, 3))
+
+    @property
+    def precision(self) -> float:
+        return float(100 * self.rows[:, 0].sum() / max(self.rows[:, 2].sum(), 1))
+
+    @property
+    def recall(self) -> float:
+        return float(100 * self.rows[:, 0].sum() / max(self.rows[:, 1].sum(), 1))
+
+    @property
+    def f1(self) -> float:
+        """Also LAS and UAS, where as many arcs are predicted as there are gold ones."""
+        return float(_f1(self.rows.sum(axis=0)))
+
+    def interval(self) -> tuple[float, float]:
+        """95% percentile bootstrap over sentences."""
+        generator = np.random.default_rng(0)
+        sentences = len(self.rows)
+        rows = self.rows.astype(np.float64)
+        totals = [
+            np.bincount(generator.integers(sentences, size=sentences), minlength=sentences) @ rows
+            for _ in range(BOOTSTRAP_SAMPLES)
+        ]
+        low, high = np.percentile(_f1(np.array(totals)), [2.5, 97.5])
+        return float(low), float(high)
+
+
+def _f1(totals: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(200 * totals[..., 0] / np.maximum(totals[..., 1] + totals[..., 2], 1))
+
+
+def universal(relation: str) -> str:
+    return relation.partition(":")[0]
+
+
+def attachment_counts(
+    gold: Sequence[DependencyTree], predicted: Sequence[DependencyTree]
+) -> dict[str, Counts]:
+    """LAS, UAS and CLAS as in the CoNLL 2018 shared task."""
+    las, uas, clas = [], [], []
+    for truth, guess in zip(gold, predicted, strict=True):
+        words = len(truth.heads)
+        true_relations = list(map(universal, truth.relations))
+        guessed_relations = list(map(universal, guess.relations))
+        attached = [word for word in range(words) if truth.heads[word] == guess.heads[word]]
+        right = [true_relations[w] for w in attached if true_relations[w] == guessed_relations[w]]
+        las.append((len(right), words, words))
+        uas.append((len(attached), words, words))
+        clas.append(
+            [
+                sum(map(_CONTENT_RELATIONS.__contains__, relations))
+                for relations in (right, true_relations, guessed_relations)
+            ]
+        )
+    return {"LAS": Counts.of(las), "UAS": Counts.of(uas), "CLAS": Counts.of(clas)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Convention:
+    deleted_labels: tuple[str, ...] = ()
+    deleted_tags: tuple[str, ...] = ()
+    equated: tuple[tuple[str, str], ...] = ()
+
+
+_CONVENTIONS = {
+    "evalb": _Convention(),
+    "collins": _Convention(
+        deleted_labels=("TOP",),
+        deleted_tags=(",", ":", ".", "``", "''"),
+        equated=(("PRT", "ADVP"),),
+    ),
+    "spmrl": _Convention(deleted_labels=("TOP", "ROOT", "S1", "VROOT")),
+}
+
+
+def scored_brackets(
+    tree: ConstituentTree, tags: Sequence[str], convention: str
+) -> Counter[Bracket]:
+    """The brackets that count. `tags` are the gold ones, so both trees lose the same words."""
+    rules = _CONVENTIONS[convention]
+    kept_before = [0, *accumulate(int(tag not in rules.deleted_tags) for tag in tags)]
+    renamed = dict(rules.equated)
+    return Counter(
+        Bracket(renamed.get(label, label), kept_before[start], kept_before[stop])
+        for label, start, stop in tree.brackets
+        if label not in rules.deleted_labels and kept_before[start] < kept_before[stop]
+    )
+
+
+def bracket_counts(
+    gold: Sequence[ConstituentTree], predicted: Sequence[ConstituentTree], convention: str
+) -> Counts:
+    rows = []
+    for truth, guess in zip(gold, predicted, strict=True):
+        wanted = scored_brackets(truth, truth.tags, convention)
+        found = scored_brackets(guess, truth.tags, convention)
+        rows.append(((wanted & found).total(), wanted.total(), found.total()))
+    return Counts.of(rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    headline: Counts
+    scores: dict[str, float]
+
+
+def evaluate(
+    kind: TreeKind, gold: Sequence[Any], predicted: Sequence[Any], convention: str
+) -> Evaluation:
+    if kind == "dependencies":
+        counts = attachment_counts(gold, predicted)
+        return Evaluation(headline=counts["LAS"], scores={k: c.f1 for k, c in counts.items()})
+    found = bracket_counts(gold, predicted, convention)
+    scores = {"precision": found.precision, "recall": found.recall, "F1": found.f1}
+    return Evaluation(headline=found, scores=scores)
+
+
+def metric_name(kind: TreeKind, convention: str) -> str:
+    return "LAS (CoNLL 2018)" if kind == "dependencies" else f"F1 ({convention})"
+
+
+def error_reduction(baseline: float, score: float) -> float | None:
+    """The share of the baseline's errors that are gone; None if it made none."""
+    return 100 * (score - baseline) / (100 - baseline) if baseline < 100 else None

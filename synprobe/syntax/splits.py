@@ -1,0 +1,71 @@
+"""Splits: read from file and folder names, or drawn with a seed."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from synprobe.errors import SynprobeError
+from synprobe.specs import SPLITS
+from synprobe.syntax.treebank import OFFICIAL
+from synprobe.syntax.trees import Sentence
+
+HELD_OUT_SHARE = 0.1
+_SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def split_named_in(relative: Path) -> str | None:
+    """The split that the outermost folder names, or failing that the file."""
+    for part in relative.parts:
+        words = re.findall("[a-z]+", part.lower())
+        named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
+        if len(named) > 1:
+            raise SynprobeError(
+                f"{relative} names more than one split; name the files with --train, --dev, --test"
+            )
+        if named:
+            return named.pop()
+    return None
+
+
+def complete_splits(
+    given: Mapping[str, Sequence[Sentence]], *, seed: int
+) -> tuple[dict[str, Sequence[Sentence]], dict[str, str]]:
+    """Draw the missing splits from train, else dev, else test. Also says where each came from."""
+    source = next(split for split in SPLITS if split in given)
+    drawn = [split for split in ("test", "dev") if split not in given or split == source]
+    splits = dict(given)
+    origins = dict.fromkeys(SPLITS, OFFICIAL)
+    if drawn:
+        splits |= _draw(given[source], drawn, seed)
+        pool = "all sentences" if len(given) == 1 else f"the given {source} split"
+        origins |= dict.fromkeys(drawn, f"{HELD_OUT_SHARE:.0%} of {pool}, drawn with seed {seed}")
+        origins["train"] = f"the rest of {pool}"
+    return {split: splits[split] for split in SPLITS}, origins
+
+
+def _draw(
+    sentences: Sequence[Sentence], drawn: Sequence[str], seed: int
+) -> dict[str, list[Sentence]]:
+    # Drawing texts, not sentences, keeps repeats on one side. A hash orders them the same
+    # way under every version of Python.
+    repeats = Counter(sentence.words for sentence in sentences)
+    texts = sorted(
+        repeats, key=lambda w: hashlib.sha256("\t".join((str(seed), *w)).encode()).digest()
+    )
+    split_of = {}
+    for split in drawn:
+        wanted = HELD_OUT_SHARE * len(sentences)
+        while wanted > 0 and len(texts) > 1:
+            text = texts.pop()
+            split_of[text] = split
+            wanted -= repeats[text]
+    splits: dict[str, list[Sentence]] = {split: [] for split in ("train", *drawn)}
+    for sentence in sentences:
+        splits[split_of.get(sentence.words, "train")].append(sentence)
+    return splits

@@ -1,0 +1,41 @@
+"""Users' text files, read with errors that name the line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from synprobe.errors import FileError, SynprobeError
+from synprobe.specs import MAX_SENTENCE_WORDS
+
+NumberedLine = tuple[int, str]
+
+
+def read_text(path: Path, charset: str) -> str:
+    try:
+        return path.read_text(encoding=charset)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"not {error.encoding} text; name the file's character set with --charset"
+        raise FileError(path, line, problem) from None
+    except (LookupError, UnicodeError) as error:
+        raise SynprobeError(f"cannot read {path} with --charset {charset}: {error}") from None
+    except OSError as error:
+        raise SynprobeError(f"cannot read {path}: {error.strerror}") from None
+
+
+def line_blocks(text: str) -> Iterator[list[NumberedLine]]:
+    """Runs of non-blank lines. Only ASCII blanks are trimmed: other spaces can be words."""
+    block: list[NumberedLine] = []
+    for number, raw in enumerate(text.split("\n"), start=1):
+        if line := raw.rstrip(" \t"):
+            block.append((number, line))
+        elif block:
+            yield block
+            block = []
+    if block:
+        yield block
+
+
+def require_sentence_length(words: int, path: Path, line: int) -> None:
+    if words > MAX_SENTENCE_WORDS:
+        problem = f"a sentence of {words:,} words is past the limit of {MAX_SENTENCE_WORDS:,}"
+        raise FileError(path, line, problem)

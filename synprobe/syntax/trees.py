@@ -1,0 +1,90 @@
+"""Sentences and their two kinds of tree. Both are flat, so no depth can exhaust the call stack."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+TreeKind = Literal["dependencies", "constituents"]
+TREE_KINDS: tuple[TreeKind, ...] = ("dependencies", "constituents")
+TOP = "TOP"  # names a top node that the treebank leaves unnamed
+
+
+@dataclass(frozen=True, slots=True)
+class DependencyTree:
+    heads: tuple[int, ...]  # words count from 1; 0 is the root
+    relations: tuple[str, ...]
+
+
+class Bracket(NamedTuple):
+    label: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, slots=True)
+class ConstituentTree:
+    """Phrases in pre-order above tagged leaves. A failed parse has no brackets."""
+
+    leaves: tuple[str, ...]  # as a file spells them: -LRB-, not (
+    tags: tuple[str, ...]
+    brackets: tuple[Bracket, ...]
+
+
+Tree = DependencyTree | ConstituentTree
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sentence:
+    words: tuple[str, ...]
+    space_after: tuple[bool, ...] | None = None  # None where the file does not say
+    dependencies: DependencyTree | None = None
+    constituents: ConstituentTree | None = None
+    conllu: str | None = None  # the source rows, kept so that predictions line up with them
+
+    def tree(self, kind: TreeKind) -> Any:
+        return getattr(self, kind)
+
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"words": self.words}
+        if self.space_after is not None:
+            fields["space_after"] = self.space_after
+        if arcs := self.dependencies:
+            fields |= {"heads": arcs.heads, "relations": arcs.relations, "conllu": self.conllu}
+        if phrases := self.constituents:
+            fields |= {"leaves": phrases.leaves, "tags": phrases.tags, "brackets": phrases.brackets}
+        return fields
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        arcs = phrases = None
+        if "heads" in fields:
+            arcs = DependencyTree(tuple(fields["heads"]), tuple(fields["relations"]))
+        if "brackets" in fields:
+            brackets = tuple(map(Bracket._make, fields["brackets"]))
+            phrases = ConstituentTree(tuple(fields["leaves"]), tuple(fields["tags"]), brackets)
+        return cls(
+            words=tuple(fields["words"]),
+            space_after=tuple(fields["space_after"]) if "space_after" in fields else None,
+            dependencies=arcs,
+            constituents=phrases,
+            conllu=fields.get("conllu"),
+        )
+
+
+def in_preorder(brackets: Iterable[Bracket]) -> tuple[Bracket, ...]:
+    """Sort nested brackets. Those of one unary chain must already stand outermost first."""
+    return tuple(sorted(brackets, key=lambda bracket: (bracket.start, -bracket.stop)))
+
+
+def cycle_entries(heads: Sequence[int]) -> list[int]:
+    """For each cycle, the word first met twice when heads are followed from words 1, 2, ..."""
+    walk_of = [0] * (len(heads) + 1)
+    entries = []
+    for origin in range(1, len(heads) + 1):
+        word = origin
+        while word and not walk_of[word]:
+            walk_of[word] = origin
+            word = heads[word - 1]
+        if word and walk_of[word] == origin:
+            entries.append(word)
+    return entries

@@ -1,0 +1,36 @@
+"""Paths and small helpers that many tests share."""
+
+from pathlib import Path
+
+import pytest
+
+from synprobe.syntax.tree_files import read_tree_file
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def shared(relative):
+    """Reference data that is not ours to distribute."""
+    path = SHARED / relative
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{relative}")
+    return path
+
+
+def read(path, dialect=None, charset="utf-8-sig"):
+    return read_tree_file(path, dialect=dialect, charset=charset)
+
+
+def conllu_text(heads, words=None, relations=None):
+    words = words or [f"w{index}" for index in range(len(heads))]
+    relations = relations or ["root" if head == 0 else "dep" for head in heads]
+    rows = zip(words, heads, relations, strict=True)
+    lines = [f"{i}\t{w}\t_\t_\t_\t_\t{h}\t{r}\t_\t_\n" for i, (w, h, r) in enumerate(rows, 1)]
+    return "".join(lines) + "\n"
+
+
+def written(folder, name, content):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
