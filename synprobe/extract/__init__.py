@@ -1,0 +1,1 @@
+"""From a Hugging Face model and sentences to hidden states."""

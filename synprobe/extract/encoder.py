@@ -1,0 +1,165 @@
+"""A model as a function from token ids to one state per token and layer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from synprobe.errors import ModelError
+from synprobe.extract.batching import batches, windows
+from synprobe.extract.models import ModelSource, position_limit
+from synprobe.extract.tokens import Aligner
+from synprobe.hardware import Hardware
+from synprobe.store.alignment import Indices, joined_ranges
+from synprobe.store.manifest import LayerInfo, ModelInfo
+
+_TRIAL_TOKENS = 6
+
+
+class _EnoughLayers(Exception):
+    pass
+
+
+# The block inputs seen so far and how many are wanted; per thread, since threads share a model.
+_recording: ContextVar[tuple[list[Tensor], int] | None] = ContextVar("recording", default=None)
+
+
+def _record_input(_: nn.Module, args: Any, kwargs: Any) -> None:
+    if recording := _recording.get():
+        states, wanted = recording
+        states.append(args[0] if args else kwargs.get("hidden_states"))
+        if len(states) == wanted:
+            raise _EnoughLayers
+
+
+class Encoder:
+    """How the model behaves is found by trying it, which holds for any architecture."""
+
+    def __init__(self, model: Any, source: ModelSource, tokenizer: Any, aligner: Aligner) -> None:
+        self.model = model
+        self._pad_id = tokenizer.pad_token_id or 0
+        self._vocabulary = model.get_input_embeddings().num_embeddings
+        self._hooked_blocks = 0
+        self._name = source.name
+        try:
+            with torch.no_grad():
+                causal, self._pads_safely, layers = self._try_out()
+        except (TypeError, ValueError, AttributeError, RuntimeError) as error:
+            raise ModelError(
+                f"{source.name} does not turn token ids into hidden states: {error}"
+            ) from error
+        prefix, suffix = aligner.frame(causal=causal)
+        self.info = ModelInfo(
+            name=source.name,
+            revision=source.revision,
+            local=source.local,
+            causal=causal,
+            layers=layers,
+            prefix_ids=prefix,
+            suffix_ids=suffix,
+            window=position_limit(model, tokenizer) - len(prefix) - len(suffix),
+        )
+
+    def token_states(
+        self, sentences: Sequence[Indices], layers: Sequence[int], hardware: Hardware, budget: int
+    ) -> list[Tensor]:
+        """For each layer, [tokens, width]: the sentences end to end, without special tokens."""
+        prefix, suffix = self.info.prefix_ids, self.info.suffix_ids
+        pieces = [
+            (ids, window)
+            for ids in sentences
+            for window in windows(len(ids), self.info.window, causal=self.info.causal)
+        ]
+        inputs = [[*prefix, *ids[w.start : w.stop].tolist(), *suffix] for ids, w in pieces]
+        skipped = np.array([len(prefix) + w.keep_start - w.start for _, w in pieces])
+        kept = np.array([w.keep_stop - w.keep_start for _, w in pieces])
+        parts = []
+        for batch in batches([len(ids) for ids in inputs], budget, pad=self._pads_safely):
+            with hardware.autocast():
+                states = self._forward(inputs[batch], layers, mask=not self.info.causal)
+            count, length = states[0].shape[:2]
+            rows = joined_ranges(np.arange(count) * length + skipped[batch], kept[batch])
+            index = torch.from_numpy(rows).to(states[0].device)
+            parts.append([s.flatten(0, 1).index_select(0, index.to(s.device)) for s in states])
+        return parts[0] if len(parts) == 1 else [torch.cat(p) for p in zip(*parts, strict=True)]
+
+    def _forward(
+        self, inputs: Sequence[list[int]], layers: Sequence[int] | None = None, *, mask: bool = True
+    ) -> list[Tensor]:
+        """For each layer, [inputs, length, width]. Padding is on the right, where a causal model
+        never looks; the mask comes from lengths, since any id may also be a word's."""
+        lengths = torch.tensor([len(ids) for ids in inputs])
+        length = int(lengths.max())
+        ids = torch.tensor([ids + [self._pad_id] * (length - len(ids)) for ids in inputs])
+        if ids.max() >= self._vocabulary:
+            raise ModelError(
+                f"the tokenizer of {self._name} gives the id {int(ids.max())}, but the model "
+                f"has only {self._vocabulary} embeddings"
+            )
+        arguments = {"input_ids": ids.to(self.model.device)}
+        if mask:
+            visible = torch.arange(length) < lengths[:, None]
+            arguments["attention_mask"] = visible.long().to(self.model.device)
+        if layers is not None and max(layers) < self._hooked_blocks:
+            states = self._block_inputs(arguments, max(layers) + 1)
+        else:
+            states = self.model(**arguments, output_hidden_states=True).hidden_states
+        return list(states) if layers is None else [states[layer] for layer in layers]
+
+    def _block_inputs(self, arguments: dict[str, Tensor], count: int) -> list[Tensor]:
+        """Stop early with a hook: a model loaded with fewer blocks would move its final norm."""
+        states: list[Tensor] = []
+        previous = _recording.set((states, count))
+        try:
+            with suppress(_EnoughLayers):
+                self.model(**arguments)
+        finally:
+            _recording.reset(previous)
+        return states
+
+    def _try_out(self) -> tuple[bool, bool, tuple[LayerInfo, ...]]:
+        """Whether the model is causal, whether padding leaves it alone, and its layers."""
+        ids = [self._vocabulary // 2 + step for step in range(_TRIAL_TOKENS)]
+        states = self._forward([ids])
+        if any(state.shape[:-1] != (1, _TRIAL_TOKENS) for state in states):
+            raise ValueError("some of its layers have no state for each token")
+        changed_end = self._forward([[*ids[:-2], *ids[:2]]])[-1]
+        causal = _close(changed_end[:, :-2], states[-1][:, :-2], 1e-6)
+        padded = self._forward([ids, ids + ids], mask=not causal)[-1]
+        pads_safely = _close(padded[:1, :_TRIAL_TOKENS], states[-1], 1e-4)
+        self._hooked_blocks = self._hook_blocks(ids, states)
+        names = ["embeddings", *(f"output of block {block}" for block in range(1, len(states)))]
+        names[-1] += ", after the final norm if the model has one"
+        layers = zip(names, states, strict=True)
+        return (
+            causal,
+            pads_safely,
+            tuple(LayerInfo(description=n, width=s.shape[-1]) for n, s in layers),
+        )
+
+    def _hook_blocks(self, ids: list[int], states: Sequence[Tensor]) -> int:
+        """Hook the modules whose inputs are the hidden states, if the model has such a list."""
+        arguments = {"input_ids": torch.tensor([ids], device=self.model.device)}
+        for blocks in self.model.modules():
+            if isinstance(blocks, nn.ModuleList) and len(blocks) == len(states) - 1:
+                hooks = [
+                    b.register_forward_pre_hook(_record_input, with_kwargs=True) for b in blocks
+                ]
+                found = self._block_inputs(arguments, len(blocks))
+                if len(found) == len(blocks) and all(map(_close, found, states)):
+                    return len(blocks)
+                for hook in hooks:
+                    hook.remove()
+        return 0
+
+
+def _close(found: Any, expected: Tensor, tolerance: float = 1e-5) -> bool:
+    return (
+        isinstance(found, Tensor)
+        and found.shape == expected.shape
+        and bool((found.to(expected.device) - expected).norm() <= tolerance * expected.norm())
+    )

@@ -1,0 +1,154 @@
+"""Finding and loading models. The quirks of transformers and of the Hub stay in this module."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import transformers
+import xxhash
+from huggingface_hub import errors as hub_errors
+from huggingface_hub import hf_hub_download
+from torch import nn
+from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+from synprobe.errors import ModelError
+from synprobe.hardware import Hardware
+
+_MODEL_FILES = ("*.json", "*.txt", "*.model", "*.py", "*.safetensors", "pytorch_model*.bin")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSource:
+    """One revision of one model, resolved once for its config, tokenizer and weights."""
+
+    location: str
+    revision: str
+    local: bool
+
+    @classmethod
+    def resolve(cls, model: str, revision: str | None = None) -> Self:
+        if Path(model).is_dir():
+            if revision is not None:
+                raise ModelError(f"--revision is for models on the Hub, and {model} is a folder")
+            folder = Path(model).resolve()
+            return cls(location=str(folder), revision=_folder_digest(folder), local=True)
+        return cls(location=model, revision=_commit(model, revision), local=False)
+
+    @property
+    def name(self) -> str:
+        return Path(self.location).name if self.local else self.location
+
+    def tokenizer(self) -> Any:
+        with self._loading("tokenizer"):
+            return transformers.AutoTokenizer.from_pretrained(self.location, **self._options)
+
+    def pretrained(self) -> nn.Module:
+        with self._loading("weights"):
+            model, report = transformers.AutoModel.from_pretrained(
+                self.location,
+                dtype=torch.float32,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # so that they are reported, and refused below
+                **self._options,
+            )
+        unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+        # The pooler sits on top of the last layer, and no hidden state depends on it.
+        if used := sorted(key for key in unloaded if "pooler" not in key):
+            raise ModelError(
+                f"the checkpoint of {self.name} has no fitting values for {len(used)} of the "
+                f"model's weights, such as {used[0]}; its frozen states would be partly random"
+            )
+        return _ready(model)
+
+    def randomised(self, seed: int) -> nn.Module:
+        """Built from the config on the CPU, so that every device gets the same twin."""
+        with self._loading("config"), torch.random.fork_rng(devices=[]):
+            config = transformers.AutoConfig.from_pretrained(self.location, **self._options)
+            torch.default_generator.manual_seed(seed)
+            return _ready(
+                transformers.AutoModel.from_config(
+                    config, dtype=torch.float32, trust_remote_code=False
+                )
+            )
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"revision": None if self.local else self.revision, "trust_remote_code": False}
+
+    @contextmanager
+    def _loading(self, what: str) -> Iterator[None]:
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            yield
+        except Exception as error:  # transformers and its loaders raise every kind
+            reason = str(error).strip().split("\n")[0] or type(error).__name__
+            raise ModelError(f"cannot load the {what} of {self.name}: {reason}") from error
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+
+
+def _commit(model: str, revision: str | None) -> str:
+    try:
+        # The snapshot folder is named after the commit.
+        return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+    except hub_errors.GatedRepoError:
+        problem = "it is gated; accept its terms on the Hugging Face Hub and run `hf auth login`"
+    except hub_errors.RevisionNotFoundError:
+        problem = f"it has no revision {revision!r}"
+    except (OSError, hub_errors.HFValidationError, hub_errors.EntryNotFoundError):
+        problem = (
+            "it is no folder here, and the Hugging Face Hub gave no such model; "
+            "check the name, the network and, for a private model, `hf auth login`"
+        )
+    raise ModelError(f"cannot find the model {model!r}: {problem}")
+
+
+def _folder_digest(folder: Path) -> str:
+    if not (folder / "config.json").is_file():
+        raise ModelError(f"{folder} is not a model folder: it has no config.json")
+    hasher = xxhash.xxh3_128()
+    for path in sorted({path for pattern in _MODEL_FILES for path in folder.glob(pattern)}):
+        hasher.update(f"{path.name}:{path.stat().st_size}:".encode())
+        with path.open("rb") as file:
+            while block := file.read(2**22):
+                hasher.update(block)
+    return hasher.hexdigest()
+
+
+def _ready(model: Any) -> nn.Module:
+    model.config.use_cache = False
+    for module in list(model.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
+                setattr(module, name, nn.GELU(approximate="tanh"))
+    ready: nn.Module = model.eval()
+    return ready
+
+
+def position_limit(model: Any, tokenizer: Any) -> int:
+    limits = [tokenizer.model_max_length, 2**15]
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    if positions is not None and positions > 0:
+        # RoBERTa and its kin count positions from after the padding index.
+        table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+        padding = getattr(table, "padding_idx", None)
+        limits.append(positions - (0 if padding is None else padding + 1))
+    return int(min(limits))
+
+
+def freeze_products(model: nn.Module, hardware: Hardware) -> None:
+    """Move the model, with its linear layers cast and packed once and not for every batch."""
+    layers = [module for module in model.modules() if type(module) in (nn.Linear, Conv1D)]
+    for layer in layers:
+        layer.to(hardware.dtype)
+    model.requires_grad_(False).to(hardware.device)
+    if hardware.is_cpu:
+        for layer in layers:
+            weight: Any = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+            layer.forward = hardware.fixed_linear(weight, layer.bias)  # type: ignore[arg-type]

@@ -1,0 +1,48 @@
+"""The text that a model reads, with the span of every word in it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from synprobe.syntax.trees import Sentence
+
+# Thai, Lao, Tibetan, Myanmar, Khmer, CJK punctuation, kana, Han and full-width forms
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef"
+    "\U00020000-\U0003ffff]"
+)
+
+
+@dataclass(frozen=True)
+class Text:
+    string: str
+    starts: list[int]
+    stops: list[int]
+
+
+def is_unspaced(sentences: Sequence[Sentence]) -> bool:
+    """Whether most words are in a script that is written without spaces."""
+    words = [word for sentence in sentences for word in sentence.words]
+    return 2 * sum(_UNSPACED.match(word) is not None for word in words) > len(words)
+
+
+def build_text(sentence: Sentence, *, natural: bool, unspaced: bool) -> Text:
+    words = sentence.words
+    spaces: Sequence[bool] = [True] * len(words)
+    if natural and sentence.space_after is not None:
+        spaces = sentence.space_after
+    elif natural and unspaced:
+        spaces = [_is_latin(a[-1]) and _is_latin(b[0]) for a, b in pairwise([*words, " "])]
+    starts, stops = [], []
+    position = 0
+    for word, space in zip(words, spaces, strict=True):
+        starts.append(position)
+        stops.append(position + len(word))
+        position += len(word) + space
+    string = "".join(word + " " * space for word, space in zip(words, spaces, strict=True))
+    return Text(string[: stops[-1]], starts, stops)
+
+
+def _is_latin(character: str) -> bool:
+    return character.isascii() and character.isalnum()

@@ -1,0 +1,1 @@
+"""Caches, results and the workspace that holds them."""

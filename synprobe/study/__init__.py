@@ -1,0 +1,1 @@
+"""From a spec, through features and probes, to stored results."""
