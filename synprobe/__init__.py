@@ -14,6 +14,7 @@ _HOME_OF = {
     "load_treebank": "syntax.loading",
     "score_files": "syntax.scoring",
     "extract_features": "study.extraction",
+    "extract_and_probe": "study.pipeline",
     "run_probes": "study.probing",
 }
 __all__ = list(_HOME_OF)

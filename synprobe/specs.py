@@ -18,6 +18,7 @@ SPLITS = ("train", "dev", "test")
 CACHED_SETUPS = ("frz", "rnd")
 WORKSPACE = Path("synprobe-work")
 WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
+CPU_MEMORY = "8GB"
 
 MAX_SENTENCE_WORDS = 5_000
 MAX_TREE_DEPTH = 400
@@ -73,8 +74,10 @@ class ProbeSpec:
     convention: Convention = "evalb"
     precision: Precision = "auto"
     device: str = "auto"
+    memory: str | None = None
 
     def __post_init__(self) -> None:
+        parse_size(self.memory or CPU_MEMORY)
         if self.setups is not None:
             _require_choices("setup", self.setups, CACHED_SETUPS)
         if self.seeds is not None:
@@ -148,6 +151,13 @@ def select_layers(selection: str | int, *, count: int, held: Sequence[int] = ())
             raise SynprobeError(f"there is no layer {last}: this model has layers 0-{count - 1}")
         layers.update(range(first, last + 1))
     return sorted(layers)
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*) ?([MGT])(I?)B?", str(text).upper())
+    if match is None:
+        raise SynprobeError(f"cannot read the size {text!r}; write 500MB or 8GB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** ("MGT".index(match[2]) + 2))
 
 
 def require_positive(option: str, value: int | None) -> None:

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from synprobe.specs import TreebankSpec
 from synprobe.syntax.tree_files import read_tree_file
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -34,3 +36,23 @@ def written(folder, name, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def treebank_of(folder, sentences):
+    """The same sentences, each a chain of arcs, in all three splits."""
+    text = "".join(conllu_text(list(range(len(words))), words) for words in sentences)
+    path = written(folder, "words.conllu", text)
+    return TreebankSpec(train=path, dev=path, test=path)
+
+
+def sentence_rows(cache, array, sentence):
+    alignment = cache.alignment(array.split("/")[1])
+    start, tokens, words = alignment.sentences[sentence]
+    return cache.array(array)[start : start + (words if cache.manifest.pool else tokens)]
+
+
+def relative_error(found, expected):
+    """The worst row's."""
+    found, expected = np.asarray(found, dtype=np.float64), np.asarray(expected, dtype=np.float64)
+    assert found.shape == expected.shape
+    return (np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)).max()

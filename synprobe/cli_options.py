@@ -1,0 +1,128 @@
+"""The command line's options, each declared once. Their defaults come from `specs`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from synprobe import specs
+from synprobe.errors import SynprobeError
+
+_TREEBANK = "Treebank"
+_RUNNING = "Where and how it runs"
+
+Model = Annotated[str, Option("--model", help="A Hugging Face model's name, or a folder.")]
+Revision = Annotated[
+    str | None, Option("--revision", help="A branch, tag or commit of the model on the Hub.")
+]
+Spacing = Annotated[
+    specs.Spacing,
+    Option(
+        "--spacing",
+        help="A space between all words, or the text as written. auto: spaced, but natural for "
+        "a causal model on a script without spaces.",
+    ),
+]
+Encodings = Annotated[
+    str | None,
+    Option(
+        "--encoding",
+        help="One or more of relative, 2-planar, arc-hybrid, levels, with commas. "
+        "Default: 2-planar for dependencies, levels for constituents.",
+    ),
+]
+OneEncoding = Annotated[
+    str | None, Option("--encoding", help="relative, 2-planar, arc-hybrid or levels.")
+]
+Recipe = Annotated[
+    specs.RecipeName,
+    Option("--recipe", help="standard: the measurement to trust. paper: the paper's settings."),
+]
+Convention = Annotated[
+    specs.Convention,
+    Option("--convention", help="Which brackets count in F1. evalb: all, punctuation too."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Out = Annotated[Path | None, Option("--out", help="Write to this file, not to standard output.")]
+
+Treebank = Annotated[
+    Path | None,
+    Option(
+        "--treebank",
+        help="A folder, or one file. Default: the bundled synthetic sample.",
+        rich_help_panel=_TREEBANK,
+    ),
+]
+SplitPath = Annotated[
+    Path | None, Option(help="This split's file or folder.", rich_help_panel=_TREEBANK)
+]
+Dialect = Annotated[
+    str | None,
+    Option(
+        "--dialect",
+        help="Of bracketed trees: ptb or gum. Default: by the evidence in the files.",
+        rich_help_panel=_TREEBANK,
+    ),
+]
+Charset = Annotated[
+    str, Option("--charset", help="The files' character set.", rich_help_panel=_TREEBANK)
+]
+SplitSeed = Annotated[
+    int,
+    Option("--split-seed", help="Draws the splits that are missing.", rich_help_panel=_TREEBANK),
+]
+
+Workspace = Annotated[
+    Path | None,
+    Option(
+        "--workspace",
+        help=f"Holds caches and results. Default: ${specs.WORKSPACE_VARIABLE}, "
+        f"else ./{specs.WORKSPACE}.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+Device = Annotated[
+    str, Option("--device", help="auto, cpu, mps, cuda or cuda:N.", rich_help_panel=_RUNNING)
+]
+Precision = Annotated[
+    specs.Precision,
+    Option(
+        "--precision",
+        help="Of matrix products. auto: bfloat16 where the hardware has it.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+BatchTokens = Annotated[
+    int | None,
+    Option(
+        "--batch-tokens", help="Tokens in a batch. Default: by device.", rich_help_panel=_RUNNING
+    ),
+]
+Memory = Annotated[
+    str | None,
+    Option(
+        "--memory",
+        help="Memory for vectors, such as 500MB; a larger layer is streamed. "
+        f"Default: {specs.CPU_MEMORY}, or a GPU's free memory.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+Force = Annotated[
+    bool, Option("--force", help="Redo work that is already done.", rich_help_panel=_RUNNING)
+]
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def numbers(option: str, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(item) for item in text.split(",")]
+    except ValueError:
+        raise SynprobeError(f"{option} takes whole numbers and commas, not {text!r}") from None
+
+
+def joined(values: object) -> str:
+    assert isinstance(values, tuple)
+    return ",".join(map(str, values))

@@ -1,0 +1,95 @@
+"""What the runs of one `probe` call share: a cache, a device, and a way to store results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from synprobe.hardware import Hardware
+from synprobe.probe.features import CachedFeatures, Pooling
+from synprobe.specs import CPU_MEMORY, SPLITS, ProbeSpec, parse_size
+from synprobe.store.cache import Cache
+from synprobe.store.files import versions
+from synprobe.store.manifest import feature_array
+from synprobe.store.results import Result, ResultStore, Run
+from synprobe.syntax.metrics import evaluate
+from synprobe.syntax.tree_files import SUFFIXES, format_trees
+from synprobe.syntax.trees import Sentence, TreeKind
+
+# Of the memory budget. The rest is left for buffers; test vectors are read once and not kept.
+_MEMORY_SHARES = {"train": 0.5, "dev": 0.1, "test": 0.0}
+
+
+class Session:
+    def __init__(self, cache: Cache, spec: ProbeSpec, store: ResultStore) -> None:
+        self.cache = cache
+        self.spec = spec
+        self.store = store
+        self.hardware = Hardware.choose(spec.device, spec.precision)
+        self.splits = {split: cache.sentences(split) for split in SPLITS}
+        self.alignments = {split: cache.alignment(split) for split in SPLITS}
+        self._versions = versions("torch", "numpy")
+        if spec.memory is None and self.hardware.device.type == "cuda":
+            self._memory = torch.cuda.mem_get_info(self.hardware.device)[0]
+        else:
+            self._memory = parse_size(spec.memory or CPU_MEMORY)
+
+    def features(self, run: Run, pooling: Pooling | None) -> dict[str, CachedFeatures]:
+        assert run.feature_set is not None and run.layer is not None
+        return {
+            split: CachedFeatures(
+                self.cache,
+                feature_array(run.feature_set, split, run.layer),
+                self.alignments[split],
+                pooling=pooling,
+                hardware=self.hardware,
+                memory=int(self._memory * share),
+            )
+            for split, share in _MEMORY_SHARES.items()
+        }
+
+    def score(self, kind: TreeKind, sentences: Sequence[Sentence], trees: Sequence[Any]) -> float:
+        gold = [sentence.tree(kind) for sentence in sentences]
+        return evaluate(kind, gold, trees, self.spec.convention).headline.f1
+
+    def save(
+        self,
+        run: Run,
+        kind: TreeKind,
+        sentences: Sequence[Sentence],
+        trees: Sequence[Any],
+        *,
+        dev: float | None,
+        diagnostics: dict[str, Any],
+        seconds: float,
+    ) -> Result:
+        """Score the predicted test trees, and store them with the result."""
+        manifest = self.cache.manifest
+        test = manifest.treebank.splits["test"]
+        gold = [sentence.tree(kind) for sentence in sentences]
+        evaluation = evaluate(kind, gold, trees, self.spec.convention)
+        predictions = run.name + SUFFIXES[kind][0]
+        result = Result(
+            run=run,
+            model=manifest.model.name,
+            revision=manifest.model.revision,
+            treebank=manifest.treebank.name,
+            test_digest=test.digest,
+            synthetic=manifest.treebank.synthetic,
+            dev=dev,
+            test=evaluation.headline.f1,
+            ci=evaluation.headline.interval(),
+            scores=evaluation.scores,
+            diagnostics={
+                **diagnostics,
+                "unknown_token_rate": 100 * test.unknown_words / test.words,
+                "device": self.hardware.device.type,
+                "precision": self.hardware.precision,
+            },
+            counts=[tuple(row) for row in evaluation.headline.rows.tolist()],
+            predictions=predictions,
+            versions=self._versions,
+            seconds=round(seconds, 3),
+        )
+        self.store.save(result, {predictions: format_trees(sentences, trees)})
+        return result

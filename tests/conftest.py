@@ -1,0 +1,67 @@
+import sys
+from dataclasses import dataclass
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+import synprobe
+from synprobe.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs CUDA")
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.setenv("SYNPROBE_WORKSPACE", str(tmp_path / "workspace"))
+    return tmp_path / "workspace"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tests.tiny_models import build
+
+    return cache(lambda kind: str(build(kind, tmp_path_factory.mktemp("models") / kind)))
+
+
+@pytest.fixture(scope="session")
+def sample_cache(tiny_model, tmp_path_factory):
+    """A tiny model's cache of the bundled sample. Tests that change it copy it first."""
+
+    def extracted(kind):
+        spec = synprobe.ExtractSpec(model=tiny_model(kind), precision="float32", device="cpu")
+        return synprobe.extract_features(spec, workspace=tmp_path_factory.mktemp("sample"))
+
+    return cache(extracted)
+
+
+@dataclass
+class Finished:
+    error: str | None
+    out: str
+    notices: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command line in this process."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["synprobe", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        captured = capsys.readouterr()
+        assert bool(stop.value.code) == fails, (stop.value.code, captured.err)
+        return Finished(stop.value.code or None, captured.out, captured.err)
+
+    return run
