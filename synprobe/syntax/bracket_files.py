@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from synprobe.syntax.text_files import require_sentence_length
 from synprobe.syntax.trees import TOP, Bracket, ConstituentTree, Sentence
 
 FAILED_PARSE = "(())"
+_WRAPPERS = ("ROOT", TOP)
 _SYMBOL = r"[^ \t\n\r()]+"  # nltk's own pattern would split at NBSP and drop U+3000
 _UNESCAPED = {
     "-LRB-": "(",
@@ -112,13 +113,19 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
     visit(top)
     if not leaves:
         return None
-    while brackets and brackets[0].label in dialect.wrappers:
-        one_child = len(leaves) == 1 or (len(brackets) > 1 and brackets[1][1:] == brackets[0][1:])
-        if not one_child:
-            brackets[0] = brackets[0]._replace(label=brackets[0].label or TOP)
-            break
-        del brackets[0]
+    for wrappers in (("",), _WRAPPERS):
+        if _is_wrapped(brackets, wrappers):
+            del brackets[0]
+    if brackets and not brackets[0].label:
+        brackets[0] = brackets[0]._replace(label=TOP)
     return ConstituentTree(tuple(leaves), tuple(tags), tuple(brackets))
+
+
+def _is_wrapped(brackets: Sequence[Bracket], wrappers: Sequence[str]) -> bool:
+    """Whether the top node is one of these, over a single child."""
+    if not brackets or brackets[0].label not in wrappers:
+        return False
+    return brackets[0].stop == 1 or (len(brackets) > 1 and brackets[1][1:] == brackets[0][1:])
 
 
 def escape_leaf(word: str) -> str:
@@ -129,7 +136,9 @@ def format_brackets(tree: ConstituentTree) -> str:
     if not tree.brackets and len(tree.leaves) > 1:
         return FAILED_PARSE + "\n"
     pieces = [f"({tag} {leaf})" for tag, leaf in zip(tree.tags, tree.leaves, strict=True)]
-    for label, start, stop in reversed(tree.brackets):
+    # Reading takes one wrapper off, so a top node that looks like one is given another.
+    protection = tree.brackets[:1] if _is_wrapped(tree.brackets, _WRAPPERS) else ()
+    for label, start, stop in reversed(protection + tree.brackets):
         pieces[start] = f"({label} {pieces[start]}"
         pieces[stop - 1] += ")"
     return " ".join(pieces) + "\n"

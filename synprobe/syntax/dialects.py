@@ -15,7 +15,6 @@ class Dialect:
     name: str
     evidence: str | None = None  # a pattern that only this dialect's files match
     label_cuts: str = "-=|"
-    wrappers: tuple[str, ...] = ("", "ROOT", "TOP")
     dropped_nodes: tuple[str, ...] = ()
     is_empty_leaf: Callable[[str], object] = lambda leaf: False
 
@@ -36,6 +35,13 @@ def _cut(label: str, cuts: str) -> str:
 DIALECTS = {
     dialect.name: dialect
     for dialect in (
+        Dialect(
+            name="keyaki",
+            evidence=r"\(ID\s",
+            label_cuts="-;={",
+            dropped_nodes=("ID",),
+            is_empty_leaf=lambda leaf: leaf.startswith("*"),
+        ),
         Dialect(name="ptb", evidence=r"\(-NONE-\s", dropped_nodes=("-NONE-",)),
         Dialect(name="gum"),
     )

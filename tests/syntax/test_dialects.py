@@ -14,6 +14,18 @@ CASES = {
         "( (NP (NN a)) (NP (-NONE- 0)) (. .) )",
         "(TOP (NP (NN a)) (. .))",
     ),
+    "keyaki": (
+        "keyaki",
+        "( (multi-sentence (IP-MAT;{A} (NP-SBJ *pro*) (PP=1 (N 猫) (P *が*)) (VB 鳴く)))"
+        "\n (ID 1;JP))"
+        "( (IP-MAT (NP-SBJ *)) (ID 2;JP))( (FRAG (N 猫)) (FRAG{B} (N 犬)) (ID 3;JP))",
+        "(multi-sentence (IP (PP (N 猫)) (VB 鳴く)))\n(TOP (FRAG (N 猫)) (FRAG (N 犬)))",
+    ),
+    "a top node that looks like a wrapper": (
+        "gum",
+        "(TOP (TOP (N a)))",
+        "(TOP (TOP (N a)))",
+    ),
     "gum": (
         "gum",
         "(ROOT (NP-SBJ (SYM *) (CD 0)))\n(ROOT (VB Go))",

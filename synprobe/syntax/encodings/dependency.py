@@ -1,4 +1,4 @@
-"""What dependency encodings share: a (structure, relation) label, and the repair of its decoding."""
+"""What dependency encodings share: a (structure, relation) label, and the repair of trees."""
 
 import re
 from abc import abstractmethod

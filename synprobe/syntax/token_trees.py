@@ -1,0 +1,34 @@
+"""Merge-based alignment: a tree over words becomes a tree over a tokenizer's tokens."""
+
+from collections.abc import Sequence
+
+from synprobe.syntax.bracket_files import escape_leaf
+from synprobe.syntax.trees import TOP, Bracket, ConstituentTree
+
+TOKEN_TAG = "T"
+
+
+def tree_over_tokens(
+    tree: ConstituentTree, word_spans: Sequence[tuple[int, int]], pieces: Sequence[str]
+) -> tuple[ConstituentTree, int]:
+    """The tree with tokens as leaves, and the number of brackets lost.
+
+    Where a token covers parts of two words, the two children of their lowest common ancestor
+    are flattened into it. `word_spans` are the words' ranges of tokens.
+    """
+    crossed = {
+        word for word in range(1, len(word_spans)) if word_spans[word][0] < word_spans[word - 1][1]
+    }
+    boundaries = [0, *(start for start, _ in word_spans[1:]), len(pieces)]
+    brackets = []
+    flattened_until = 0
+    for label, start, stop in tree.brackets:
+        if start in crossed or stop in crossed:
+            flattened_until = max(flattened_until, stop)
+        if start >= flattened_until:
+            brackets.append(Bracket(label, boundaries[start], boundaries[stop]))
+    lost = len(tree.brackets) - len(brackets)
+    # A tree that is one tagged word has no phrase, and its tokens need a parent.
+    brackets = brackets or [Bracket(TOP, 0, len(pieces))]
+    leaves = tuple(map(escape_leaf, pieces))
+    return ConstituentTree(leaves, (TOKEN_TAG,) * len(leaves), tuple(brackets)), lost

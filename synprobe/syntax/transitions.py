@@ -1,0 +1,155 @@
+"""Parsing strategies over NT(X, n), SHIFT and REDUCE (Ishii and Miyao 2025), with one oracle."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from synprobe.errors import SynprobeError
+from synprobe.syntax.trees import Bracket, ConstituentTree, in_preorder
+
+
+class Action(NamedTuple):
+    kind: str
+    label: str = ""
+    n: int = 0  # NT opens its node to the left of this many completed elements
+
+
+SHIFT = Action("SHIFT")
+REDUCE = Action("REDUCE")
+
+
+@dataclass(frozen=True)
+class Strategy:
+    name: str
+    # (children, height, depth) -> how many of a node's children are complete when it opens
+    opens_after: Callable[[int, int, int], int]
+
+
+STRATEGIES = {
+    strategy.name: strategy
+    for strategy in (
+        Strategy("top-down", lambda children, height, depth: 0),
+        Strategy("left-corner", lambda children, height, depth: 1),
+        Strategy("bottom-up", lambda children, height, depth: children),
+    )
+}
+
+
+def get_strategy(name: str) -> Strategy:
+    if name in STRATEGIES:
+        return STRATEGIES[name]
+    if match := re.fullmatch(r"left-([1-9]\d?)-corner", name):
+        corner = int(match[1])
+        return Strategy(name, lambda children, height, depth: min(corner, children))
+    if match := re.fullmatch(r"uniform-(0\.\d+)", name):
+        share = Fraction(match[1])
+        return Strategy(name, lambda children, height, depth: int(share * (children + 1)))
+    raise SynprobeError(
+        f"unknown strategy {name!r}; choose from {', '.join(STRATEGIES)}, left-K-corner "
+        "(as left-2-corner) and uniform-THETA (as uniform-0.35, below 1)"
+    )
+
+
+def node_shapes(tree: ConstituentTree) -> list[tuple[int, int, int]]:
+    """Each bracket's children, height (1 above leaves) and depth (0 at the top)."""
+    brackets = tree.brackets
+    children = [stop - start for _, start, stop in brackets]
+    heights = [1] * len(brackets)
+    depths, parents = [], []
+    ancestors: list[int] = []
+    for index, (_, start, _) in enumerate(brackets):
+        while ancestors and brackets[ancestors[-1]].stop <= start:
+            ancestors.pop()
+        depths.append(len(ancestors))
+        parents.append(ancestors[-1] if ancestors else -1)
+        ancestors.append(index)
+    for index in range(len(brackets) - 1, 0, -1):
+        parent = parents[index]
+        children[parent] -= brackets[index].stop - brackets[index].start - 1
+        heights[parent] = max(heights[parent], heights[index] + 1)
+    return list(zip(children, heights, depths, strict=True))
+
+
+def actions_from_tree(tree: ConstituentTree, strategy: Strategy) -> list[Action]:
+    """For each node: n children, NT(X, n), the other children, REDUCE. Last, the end's SHIFT."""
+    shapes = node_shapes(tree)
+    openings = []
+    for bracket, shape in zip(tree.brackets, shapes, strict=True):
+        n = strategy.opens_after(*shape)
+        if not 0 <= n <= shape[0]:
+            raise SynprobeError(f"{strategy.name} opens a node of {shape[0]} children after {n}")
+        openings.append(Action("NT", bracket.label, n))
+    completed = [0] * len(shapes)
+    actions = []
+    path: list[int] = []
+    upcoming = 0
+    for leaf in range(len(tree.leaves)):
+        while upcoming < len(shapes) and tree.brackets[upcoming].start == leaf:
+            if openings[upcoming].n == 0:
+                actions.append(openings[upcoming])
+            path.append(upcoming)
+            upcoming += 1
+        actions.append(SHIFT)
+        while path:
+            node = path[-1]
+            completed[node] += 1
+            if completed[node] == openings[node].n:
+                actions.append(openings[node])
+            if completed[node] < shapes[node][0]:
+                break
+            actions.append(REDUCE)
+            path.pop()
+    return [*actions, SHIFT]
+
+
+class _Builder:
+    def __init__(self, leaves: int) -> None:
+        self.leaves = leaves
+        self.shifted = 0
+        self.closed: list[Bracket] = []  # inner before outer
+        # The stack's base, then each open node: its label, and where its children start.
+        self.open: list[tuple[str, list[int]]] = [("", [])]
+
+    def apply(self, action: Action) -> bool:
+        label, starts = self.open[-1]
+        if action == SHIFT and self.shifted < self.leaves:
+            starts.append(self.shifted)
+            self.shifted += 1
+        elif action == REDUCE and len(self.open) > 1 and starts:
+            self.closed.append(Bracket(label, starts[0], self.shifted))
+            self.open.pop()
+            self.open[-1][1].append(starts[0])
+        elif action.kind == "NT" and action.n <= len(starts):
+            keep = len(starts) - action.n
+            self.open.append((action.label, starts[keep:]))
+            del starts[keep:]
+        else:
+            return False
+        return True
+
+    def has_one_tree(self) -> bool:
+        return len(self.open) == 1 and bool(self.closed) and self.closed[-1][1:] == (0, self.leaves)
+
+
+def brackets_from_actions(actions: Iterable[Action], leaves: int) -> tuple[Bracket, ...] | None:
+    """The tree that the actions build, or None if they do not build exactly one."""
+    builder = _Builder(leaves)
+    *body, end = [*actions] or [REDUCE]
+    if all(map(builder.apply, body)) and end == SHIFT and builder.has_one_tree():
+        return in_preorder(reversed(builder.closed))
+    return None
+
+
+def complete_brackets(actions: Iterable[Action], leaves: int, top: str) -> tuple[Bracket, ...]:
+    """A tree from a derivation that got stuck: shift what is left, and close what is open."""
+    builder = _Builder(leaves)
+    for action in (*actions, *[SHIFT] * leaves):
+        builder.apply(action)
+    while len(builder.open) > 1:
+        if not builder.apply(REDUCE):
+            builder.open.pop()
+    if not builder.has_one_tree():
+        builder.closed.append(Bracket(top, 0, leaves))
+    return in_preorder(reversed(builder.closed))
