@@ -31,7 +31,7 @@ def matrix_of(source):
 def main():
     given = arguments(__doc__, cache=None, layer="8", encoding="relative", strength=3e-3)
     spec = ProbeSpec(layers=given.layer, setups=["frz"], device=given.device)
-    session = Session(Cache(given.cache), spec, store=None)
+    session = Session(Cache(given.cache), spec, workspace=None)
     describe(session.hardware)
     run = plan_runs(spec, session.cache.manifest)[0]
     sources = session.features(run, Pooling(pool=run.settings["pool"], skip_space_marker=True))

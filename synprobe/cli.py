@@ -82,10 +82,17 @@ def probe(
     ] = None,
     model: Annotated[str | None, Option(help="Choose the cache by its model.")] = None,
     treebank: Annotated[str | None, Option(help="Choose the cache by its treebank.")] = None,
-    layer: Annotated[str | None, Option(help=f"{_LAYERS} Default: all.")] = None,
+    layer: Annotated[
+        str | None, Option(help=f"{_LAYERS} Default: all, or for NAP the middle one.")
+    ] = None,
     encoding: options.Encodings = None,
+    strategy: options.Strategies = None,
+    beam: options.Beams = joined(ProbeSpec.beams),
+    score: options.Scores = joined(ProbeSpec.scores),
+    shift_pool: options.ShiftPool = ProbeSpec.shift_pool,
+    epochs: options.Epochs = ProbeSpec.epochs,
     setup: Annotated[
-        str | None, Option(help="frz, rnd. Default: frz and every baseline in the cache.")
+        str | None, Option(help="frz, rnd, noise. Default: frz and every baseline at hand.")
     ] = None,
     seed: Annotated[
         str | None, Option(help="One or more. Default: those of the cache's random twins.")
@@ -245,6 +252,10 @@ def _probe_spec(given: dict[str, Any]) -> ProbeSpec:
     return ProbeSpec(
         layers=given["layer"],
         encodings=names(given["encoding"]),
+        strategies=names(given.get("strategy")),
+        beams=numbers("--beam", given.get("beam")) or ProbeSpec.beams,
+        scores=names(given.get("score")) or ProbeSpec.scores,
+        **_taken(given, "shift_pool", "epochs"),
         setups=names(given["setup"]),
         seeds=numbers("--seed", given["seed"]),
         **_taken(given, "recipe", "pool", "convention", "precision", "device", "memory"),

@@ -9,6 +9,7 @@ from synprobe import specs
 from synprobe.errors import SynprobeError
 
 _TREEBANK = "Treebank"
+_NAP = "NAP"
 _RUNNING = "Where and how it runs"
 
 Model = Annotated[str, Option("--model", help="A Hugging Face model's name, or a folder.")]
@@ -45,6 +46,37 @@ Convention = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Out = Annotated[Path | None, Option("--out", help="Write to this file, not to standard output.")]
 
+Strategies = Annotated[
+    str | None,
+    Option(
+        "--strategy",
+        help="Selects NAP. One or more of top-down, left-corner, bottom-up, left-K-corner and "
+        "uniform-THETA, with commas.",
+        rich_help_panel=_NAP,
+    ),
+]
+Beams = Annotated[str, Option("--beam", help="One or more beam sizes.", rich_help_panel=_NAP)]
+Scores = Annotated[
+    str,
+    Option(
+        "--score",
+        help="What ranks hypotheses. joint: actions and tokens. actions: actions alone.",
+        rich_help_panel=_NAP,
+    ),
+]
+ShiftPool = Annotated[
+    int | None,
+    Option(
+        "--shift-pool",
+        help="Hypotheses kept at each token. Default: a tenth of the beam, at least 10.",
+        rich_help_panel=_NAP,
+    ),
+]
+Epochs = Annotated[
+    int | None,
+    Option("--epochs", help="The most epochs, where training has epochs. Default: the recipe's."),
+]
+
 Treebank = Annotated[
     Path | None,
     Option(
@@ -60,7 +92,7 @@ Dialect = Annotated[
     str | None,
     Option(
         "--dialect",
-        help="Of bracketed trees: ptb or gum. Default: by the evidence in the files.",
+        help="Of bracketed trees: ptb, gum or keyaki. Default: by the evidence in the files.",
         rich_help_panel=_TREEBANK,
     ),
 ]

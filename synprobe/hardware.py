@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from synprobe.errors import SynprobeError
 
@@ -54,6 +54,16 @@ class Hardware:
         onednn = torch.ops.mkldnn
         packed = onednn._reorder_linear_weight(weight.contiguous(), 1024)
         return lambda x: onednn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
+
+    def freeze_products(self, model: nn.Module) -> None:
+        """Move the model, with its linear layers cast and packed once and not for every batch."""
+        layers: list[Any] = [module for module in model.modules() if type(module) is nn.Linear]
+        for layer in layers:
+            layer.to(self.dtype)
+        model.requires_grad_(False).to(self.device)
+        if self.is_cpu:
+            for layer in layers:
+                layer.forward = self.fixed_linear(layer.weight, layer.bias)
 
     def map(
         self, work: Callable[[_Job], _Outcome], jobs: Iterable[_Job]

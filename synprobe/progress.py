@@ -10,7 +10,7 @@ def notice(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress_bar(description: str, *, total: int, unit: str) -> Any:
+def progress_bar(description: str, *, total: int, unit: str, done: int = 0) -> Any:
     from tqdm import tqdm
 
     # A log file gets an update every half minute, not ten a second.
@@ -18,6 +18,7 @@ def progress_bar(description: str, *, total: int, unit: str) -> Any:
     return tqdm(
         desc=description,
         total=total,
+        initial=done,
         unit=f" {unit}",
         mininterval=interval,
         maxinterval=60,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -16,12 +16,15 @@ Convention = Literal["evalb", "collins", "spmrl"]
 
 SPLITS = ("train", "dev", "test")
 CACHED_SETUPS = ("frz", "rnd")
+SETUPS = (*CACHED_SETUPS, "noise")
+SCORES = ("joint", "actions")
 WORKSPACE = Path("synprobe-work")
 WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
 CPU_MEMORY = "8GB"
 
 MAX_SENTENCE_WORDS = 5_000
 MAX_TREE_DEPTH = 400
+MAX_BEAM = 100_000
 MAX_SEED = 2**32 - 1
 
 
@@ -67,6 +70,11 @@ class ProbeSpec:
 
     layers: str | int | None = None
     encodings: Sequence[str] | None = None
+    strategies: Sequence[str] | None = None  # any selects NAP
+    beams: Sequence[int] = (100,)
+    scores: Sequence[str] = SCORES
+    shift_pool: int | None = None
+    epochs: int | None = None
     setups: Sequence[str] | None = None
     seeds: Sequence[int] | None = None
     recipe: RecipeName = "standard"
@@ -79,13 +87,35 @@ class ProbeSpec:
     def __post_init__(self) -> None:
         parse_size(self.memory or CPU_MEMORY)
         if self.setups is not None:
-            _require_choices("setup", self.setups, CACHED_SETUPS)
+            _require_choices("setup", self.setups, SETUPS)
+        _require_choices("score", self.scores, SCORES)
+        require_positive("epochs", self.epochs)
+        require_positive("shift-pool", self.shift_pool)
+        require_positive("beam", min(self.beams, default=0))
+        if max(*self.beams, self.shift_pool or 0) > MAX_BEAM:
+            raise SynprobeError(f"--beam and --shift-pool can be at most {MAX_BEAM:,}")
         if self.seeds is not None:
             _require_seeds(self.seeds)
         require_choice("recipe", self.recipe, get_args(RecipeName))
         require_choice("pooling", self.pool or "first", get_args(Pool))
         require_choice("convention", self.convention, get_args(Convention))
         require_choice("precision", self.precision, get_args(Precision))
+
+    @property
+    def linear_recipe(self) -> "LinearRecipe":
+        recipe = LINEAR_RECIPES[self.recipe]
+        if self.epochs and isinstance(recipe.fit, Descent):
+            return replace(recipe, fit=replace(recipe.fit, epochs=self.epochs))
+        return recipe
+
+    @property
+    def nap_recipe(self) -> "NapRecipe":
+        recipe = NAP_RECIPES[self.recipe]
+        epochs = self.epochs or recipe.training.epochs
+        return replace(recipe, training=replace(recipe.training, epochs=epochs))
+
+    def shift_pool_for(self, beam: int) -> int:
+        return self.shift_pool or max(beam // 10, min(beam, 10))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +162,52 @@ LINEAR_RECIPES = {
         label_splits=("train", "dev"),
         causal_pool="first",
         skip_space_marker=False,
+    ),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapSize:
+    embedding: int = 64  # the paper does not give this one
+    lstm: int = 256
+    attention: int = 256
+    mlp: tuple[int, int] = (512, 256)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapTraining:
+    rate: float = 1e-3
+    weight_decay: float = 1e-5
+    batch_sentences: int = 32
+    dropout: float = 0.1
+    token_weight: float = 0.1
+    epochs: int = 100
+    patience: int = 5
+    plateau_factor: float = 0.5
+    plateau_patience: int = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapRecipe:
+    standardise: bool
+    masked: bool
+    token_classes: int
+    min_words: int = 1
+    max_words: int = MAX_SENTENCE_WORDS
+    max_children: int | None = None
+    size: NapSize = NapSize()
+    training: NapTraining = NapTraining()
+
+
+NAP_RECIPES = {
+    "standard": NapRecipe(standardise=True, masked=True, token_classes=32),
+    "paper": NapRecipe(
+        standardise=False,
+        masked=False,
+        token_classes=1,
+        min_words=10,
+        max_words=128,
+        max_children=10,
     ),
 }
 

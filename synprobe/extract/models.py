@@ -16,7 +16,6 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from synprobe.errors import ModelError
-from synprobe.hardware import Hardware
 
 _MODEL_FILES = ("*.json", "*.txt", "*.model", "*.py", "*.safetensors", "pytorch_model*.bin")
 
@@ -127,6 +126,10 @@ def _ready(model: Any) -> nn.Module:
         for name, child in module.named_children():
             if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
                 setattr(module, name, nn.GELU(approximate="tanh"))
+            elif isinstance(child, Conv1D):  # GPT-2's name for a transposed linear layer
+                linear = nn.Linear(child.nx, child.nf, device="meta")
+                linear.weight, linear.bias = nn.Parameter(child.weight.T.contiguous()), child.bias
+                setattr(module, name, linear)
     ready: nn.Module = model.eval()
     return ready
 
@@ -140,15 +143,3 @@ def position_limit(model: Any, tokenizer: Any) -> int:
         padding = getattr(table, "padding_idx", None)
         limits.append(positions - (0 if padding is None else padding + 1))
     return int(min(limits))
-
-
-def freeze_products(model: nn.Module, hardware: Hardware) -> None:
-    """Move the model, with its linear layers cast and packed once and not for every batch."""
-    layers = [module for module in model.modules() if type(module) in (nn.Linear, Conv1D)]
-    for layer in layers:
-        layer.to(hardware.dtype)
-    model.requires_grad_(False).to(hardware.device)
-    if hardware.is_cpu:
-        for layer in layers:
-            weight: Any = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-            layer.forward = hardware.fixed_linear(weight, layer.bias)  # type: ignore[arg-type]

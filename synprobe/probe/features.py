@@ -1,7 +1,7 @@
 """Feature sources: what gives a probe the vectors of a split's sentences."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -17,6 +17,8 @@ from synprobe.store.cache import Cache
 
 # Sentence numbers, and their rows end to end: [rows, width]
 Block = tuple[Indices, Tensor]
+# One sentence's number, and its rows
+Member = tuple[int, Tensor]
 
 # Training shuffles blocks, then the sentences within this many blocks. It is a constant so
 # that no result depends on the memory at hand.
@@ -48,14 +50,23 @@ class Moments:
 class FeatureSource(ABC):
     alignment: Alignment
     width: int
+    row_counts: Indices  # per sentence: its words or its tokens
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """Every sentence once, in an order that never changes."""
 
     @abstractmethod
-    def shuffled(self, generator: np.random.Generator) -> Iterator[Iterable[tuple[int, Tensor]]]:
+    def shuffled(self, generator: np.random.Generator) -> Iterator[list[Member]]:
         """Every sentence once with its rows, in random order, in groups that fit in memory."""
+
+    def in_order(self) -> Iterator[list[Member]]:
+        return map(self._members, self.blocks())
+
+    def _members(self, block: Block) -> list[Member]:
+        sentences, rows = block
+        pieces = rows.split(self.row_counts[sentences].tolist())
+        return list(zip(sentences.tolist(), pieces, strict=True))
 
 
 class CachedFeatures(FeatureSource):
@@ -79,7 +90,7 @@ class CachedFeatures(FeatureSource):
         word_rows = cache.manifest.pool is not None
         self._pooling = None if word_rows else pooling
         self._stored_rows = alignment.word_counts if word_rows else alignment.token_counts
-        self._given_rows = alignment.word_counts if pooling else alignment.token_counts
+        self.row_counts = alignment.word_counts if pooling else alignment.token_counts
         self._hardware = hardware
         self._memory_left = memory
         self._resident: dict[int, Tensor] = {}
@@ -98,18 +109,10 @@ class CachedFeatures(FeatureSource):
     def blocks(self) -> Iterator[Block]:
         return self._stream(range(len(self._sentences)))
 
-    def shuffled(self, generator: np.random.Generator) -> Iterator[Iterable[tuple[int, Tensor]]]:
+    def shuffled(self, generator: np.random.Generator) -> Iterator[list[Member]]:
         order = generator.permutation(len(self._sentences))
         for group in np.array_split(order, -(-len(order) // _SHUFFLE_BLOCKS)):
-            members = [
-                member
-                for sentences, rows in self._stream(group.tolist())
-                for member in zip(
-                    sentences.tolist(),
-                    rows.split(self._given_rows[sentences].tolist()),
-                    strict=True,
-                )
-            ]
+            members = [m for block in self._stream(group.tolist()) for m in self._members(block)]
             yield [members[index] for index in generator.permutation(len(members))]
 
     def _stream(self, blocks: Sequence[int]) -> Iterator[Block]:

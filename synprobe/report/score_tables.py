@@ -20,10 +20,14 @@ _SERIES = (
     "score",
     "metric",
 )
-_REDUCTIONS = (("rnd", "frz"),)
+_REDUCTIONS = (("rnd", "frz"), ("noise", "frz"))
 _DIAGNOSTICS = {
     "ceiling": "ceiling {:.1f}",
     "unseen_label_rate": "unseen labels {:.1f}%",
+    "failure_rate": "failed parses {:.1f}%",
+    "action_loss": "action loss {:.3f}",
+    "token_loss": "token loss {:.3f}",
+    "lost_bracket_rate": "brackets lost to tokens {:.1f}%",
     "repaired_tree_rate": "repaired trees {:.1f}%",
     "unknown_token_rate": "unknown tokens {:.1f}%",
 }
@@ -40,21 +44,36 @@ def _series_table(records: Sequence[Record]) -> str:
     setups = list(dict.fromkeys(record["setup"] for record in records))
     lead = setups[0]
     reductions = [pair for pair in _REDUCTIONS if set(pair) <= set(setups)]
-    layers = sorted({record["layer"] for record in records})
+    layers = sorted({record["layer"] for record in records} - {None}) or [None]
+    has_dev = all(record["dev"] is not None for record in records if record["setup"] == lead)
+    can_fail = any(record["settings"].get("masked") is False for record in records)
 
-    def seeds(setup: str, layer: int) -> list[Record]:
-        return [r for r in records if r["setup"] == setup and r["layer"] == layer]
+    def seeds(setup: str, layer: int | None) -> list[Record]:
+        """Noise has no layer, and stands beside every one."""
+        return [r for r in records if r["setup"] == setup and r["layer"] in (layer, None)]
 
-    header = ["layer", f"{lead} dev", *(text for setup in setups for text in (setup, "95% CI"))]
-    rows = [header + [f"error reduction ({a}, {b})" for a, b in reductions]]
+    rows = []
     for layer in layers:
-        row = [str(layer), _spread(seeds(lead, layer), "dev")]
+        cells = [("layer", "-" if layer is None else str(layer))]
+        if has_dev:
+            cells.append((f"{lead} dev", _spread(seeds(lead, layer), "dev")))
         for setup in setups:
-            row += [_spread(seeds(setup, layer), "test"), _interval(seeds(setup, layer))]
-        rows.append(row + [_reduction(seeds(a, layer), seeds(b, layer)) for a, b in reductions])
-    best = max(layers, key=lambda layer: _mean(seeds(lead, layer), "dev"))
+            group = seeds(setup, layer)
+            cells += [(setup, _spread(group, "test")), ("95% CI", _interval(group))]
+            if can_fail:
+                cells.append(
+                    ("failed %", _spread([r["diagnostics"] for r in group], "failure_rate"))
+                )
+        for a, b in reductions:
+            cells.append(
+                (f"error reduction ({a}, {b})", _reduction(seeds(a, layer), seeds(b, layer)))
+            )
+        rows.append([text for _, text in cells])
+    rows.insert(0, [heading for heading, _ in cells])
+    probed = [layer for layer in layers if seeds(lead, layer)]
+    best = max(probed, key=lambda layer: _mean(seeds(lead, layer), "dev") if has_dev else 0)
     chosen = seeds(lead, best)
-    verdict = f"Best {lead} layer on dev: {best}" if len(layers) > 1 else f"Layer {best}, {lead}"
+    verdict = f"Best {lead} layer on dev: {best}" if len(layers) > 1 else lead
     diagnostics = ", ".join(
         text.format(mean(record["diagnostics"][key] for record in chosen))
         for key, text in _DIAGNOSTICS.items()
@@ -69,7 +88,11 @@ def _title(records: Sequence[Record]) -> str:
     seeds = len({record["seed"] for record in records})
     parts = [
         f"{first['model']} on {first['treebank']}{' (synthetic)' * first['synthetic']}",
-        first["encoding"],
+        first["encoding"] or f"NAP {first['strategy']}",
+        "non-incremental: the model sees the whole sentence"
+        if first["incremental"] is False
+        else None,
+        first["score"] and f"{first['score']} score, beam {first['beam']}",
         f"{first['recipe']} recipe",
         f"test {first['metric']}",
         f"mean ± deviation of {seeds} seeds" if seeds > 1 else None,

@@ -71,4 +71,4 @@ def starts_of(sizes: Indices) -> Indices:
 
 
 def joined_ranges(starts: Indices, sizes: Indices) -> Indices:
-    return np.arange(sizes.sum()) + (starts - starts_of(sizes)).repeat(sizes)
+    return np.asarray(np.arange(sizes.sum()) + (starts - starts_of(sizes)).repeat(sizes))

@@ -54,6 +54,7 @@ class Result(Struct, kw_only=True, frozen=True):
     analyses: dict[str, dict[str, tuple[int, int, int]]] = {}
     counts: list[tuple[int, int, int]]  # per test sentence: matched, gold, predicted
     predictions: str  # a file name, beside the result's
+    gold: str | None = None  # likewise, where the gold trees are not the treebank's own
     versions: dict[str, str]
     seconds: float
 
@@ -69,7 +70,8 @@ class ResultStore:
         if not self.path(run).exists():
             return None
         result = read_result(self.path(run))
-        return result if (self.folder / result.predictions).exists() else None
+        names = filter(None, (result.predictions, result.gold))
+        return result if all((self.folder / name).exists() for name in names) else None
 
     def save(self, result: Result, files: dict[str, str]) -> None:
         for name, text in files.items():
@@ -83,6 +85,7 @@ class ResultStore:
             del fields[key]
         paths = {
             "predictions": str(self.folder / result.predictions),
+            "gold": result.gold and str(self.folder / result.gold),
             "result": str(self.path(result.run)),
         }
         return {**fields.pop("run"), **fields, **paths}

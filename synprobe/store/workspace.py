@@ -15,6 +15,7 @@ class Workspace:
     def __init__(self, root: str | Path | None = None) -> None:
         self.root = Path(root or os.environ.get(WORKSPACE_VARIABLE) or WORKSPACE).absolute()
         self.caches_folder = self.root / "caches"
+        self.probes_folder = self.root / "probes"
         self.results_folder = self.root / "results"
 
     def cache_path(self, manifest: Manifest) -> Path:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from synprobe.errors import SynprobeError
 from synprobe.extract.dump import SplitDump
 from synprobe.extract.encoder import Encoder
-from synprobe.extract.models import ModelSource, freeze_products
+from synprobe.extract.models import ModelSource
 from synprobe.extract.text import build_text, is_unspaced
 from synprobe.extract.tokens import Aligner, TokenisedSplit
 from synprobe.hardware import Hardware
@@ -157,7 +157,7 @@ class _Extraction:
 
     def _dump(self, feature_set: str, splits: list[SplitDump], tokens: int) -> None:
         encoder = self._encoder(feature_set)
-        freeze_products(encoder.model, self._hardware)
+        self._hardware.freeze_products(encoder.model)
         with progress_bar(feature_set, total=tokens, unit="tokens") as bar:
             for dump in splits:
                 dump.run(encoder, bar.update)

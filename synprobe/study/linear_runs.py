@@ -7,14 +7,13 @@ from synprobe.probe.features import Pooling
 from synprobe.probe.linear import Outcome, probe_layer
 from synprobe.probe.tasks import LabellingTask
 from synprobe.progress import notice, progress_bar
-from synprobe.specs import LINEAR_RECIPES
 from synprobe.store.results import Result, Run
 from synprobe.study.session import Session
 from synprobe.syntax.encodings import get_encoding
 
 
 def run_linear(session: Session, runs: Sequence[Run]) -> Iterator[Result]:
-    recipe = LINEAR_RECIPES[session.spec.recipe]
+    recipe = session.spec.linear_recipe
     settings = runs[0].settings
     pooling = Pooling(pool=settings["pool"], skip_space_marker=settings["skip_space_marker"])
     tasks = {

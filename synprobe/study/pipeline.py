@@ -5,8 +5,8 @@ from typing import Any
 
 from synprobe.specs import ExtractSpec, ProbeSpec
 from synprobe.study.extraction import extract_treebank, whole_treebank
+from synprobe.study.plan import check_request
 from synprobe.study.probing import run_probes
-from synprobe.syntax.encodings import get_encoding, require_kind
 
 
 def extract_and_probe(
@@ -17,7 +17,6 @@ def extract_and_probe(
     force: bool = False,
 ) -> list[dict[str, Any]]:
     treebank = whole_treebank(extract.treebank)
-    for name in probe.encodings or ():  # before the slow stage, not after it
-        require_kind(get_encoding(name), treebank.kinds, treebank.name)
+    check_request(probe, treebank.kinds, treebank.name)  # before the slow stage, not after it
     cache = extract_treebank(extract, treebank, workspace=workspace, force=force)
     return run_probes(probe, cache=cache, workspace=workspace, force=force)

@@ -1,12 +1,14 @@
 """The probe stage: from a spec and a cache to stored results."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from synprobe.progress import notice
 from synprobe.specs import ProbeSpec
 from synprobe.store.cache import Cache
-from synprobe.store.results import ResultStore
+from synprobe.store.results import Result, ResultStore
 from synprobe.store.workspace import Workspace
 from synprobe.study.plan import needed_kinds, plan_runs
 
@@ -34,13 +36,28 @@ def run_probes(
         cache = space.open_cache(cache)
     runs = plan_runs(spec, cache.manifest)
     store = ResultStore(space.results_folder)
-    results = {run.name: result for run in runs if not force and (result := store.find(run))}
+    # Parsing dev doubles NAP's search, and serves only to choose among layers.
+    need_dev = len({run.layer for run in runs} - {None}) > 1
+    results = {
+        run.name: result
+        for run in runs
+        if not force
+        and (result := store.find(run))
+        and not (need_dev and result.dev is None and run.layer is not None)
+    }
     if results:
         notice(f"Reusing {len(results)} stored results; --force redoes them.")
     if missing := [run for run in runs if run.name not in results]:
         from synprobe.study.linear_runs import run_linear
+        from synprobe.study.nap_runs import run_nap
         from synprobe.study.session import Session
 
-        for result in run_linear(Session(cache, spec, store), missing):
-            results[result.run.name] = result
+        session = Session(cache, spec, space)
+        runners: dict[str, Callable[..., Iterator[Result]]] = {
+            "linear": run_linear,
+            "nap": partial(run_nap, decode_dev=need_dev, force=force),
+        }
+        for probe in dict.fromkeys(run.probe for run in missing):
+            for result in runners[probe](session, [run for run in missing if run.probe == probe]):
+                results[result.run.name] = result
     return [store.record(results[run.name]) for run in runs]

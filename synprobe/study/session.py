@@ -9,9 +9,10 @@ from synprobe.hardware import Hardware
 from synprobe.probe.features import CachedFeatures, Pooling
 from synprobe.specs import CPU_MEMORY, SPLITS, ProbeSpec, parse_size
 from synprobe.store.cache import Cache
-from synprobe.store.files import versions
+from synprobe.store.files import digest, versions
 from synprobe.store.manifest import feature_array
 from synprobe.store.results import Result, ResultStore, Run
+from synprobe.store.workspace import Workspace
 from synprobe.syntax.metrics import evaluate
 from synprobe.syntax.tree_files import SUFFIXES, format_trees
 from synprobe.syntax.trees import Sentence, TreeKind
@@ -21,10 +22,10 @@ _MEMORY_SHARES = {"train": 0.5, "dev": 0.1, "test": 0.0}
 
 
 class Session:
-    def __init__(self, cache: Cache, spec: ProbeSpec, store: ResultStore) -> None:
+    def __init__(self, cache: Cache, spec: ProbeSpec, workspace: Workspace) -> None:
         self.cache = cache
         self.spec = spec
-        self.store = store
+        self.workspace = workspace
         self.hardware = Hardware.choose(spec.device, spec.precision)
         self.splits = {split: cache.sentences(split) for split in SPLITS}
         self.alignments = {split: cache.alignment(split) for split in SPLITS}
@@ -69,12 +70,21 @@ class Session:
         gold = [sentence.tree(kind) for sentence in sentences]
         evaluation = evaluate(kind, gold, trees, self.spec.convention)
         predictions = run.name + SUFFIXES[kind][0]
+        files = {predictions: format_trees(sentences, trees)}
+        test_digest, gold_file = test.digest, None
+        if run.probe == "nap":  # its gold trees depend on the tokenizer and the recipe
+            text = format_trees(sentences, gold)
+            test_digest = digest(text.encode())
+            gold_file = f"gold-{test_digest[:16]}{SUFFIXES[kind][0]}"
+            files[gold_file] = text
         result = Result(
             run=run,
             model=manifest.model.name,
             revision=manifest.model.revision,
             treebank=manifest.treebank.name,
-            test_digest=test.digest,
+            test_digest=test_digest,
+            incremental=manifest.model.causal if run.probe == "nap" else None,
+            gold=gold_file,
             synthetic=manifest.treebank.synthetic,
             dev=dev,
             test=evaluation.headline.f1,
@@ -91,5 +101,5 @@ class Session:
             versions=self._versions,
             seconds=round(seconds, 3),
         )
-        self.store.save(result, {predictions: format_trees(sentences, trees)})
+        ResultStore(self.workspace.results_folder).save(result, files)
         return result

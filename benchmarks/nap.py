@@ -1,0 +1,163 @@
+"""NAP's training and search, against the plain versions in tests/probe/nap/reference.py.
+
+Training: the same network, optimiser and data on both sides, and the F1 that each reaches.
+Search: the probe just trained (or a stored one), on every n-th test sentence.
+"""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.common import arguments, describe, timed
+from synprobe import ProbeSpec
+from synprobe.hardware import Hardware
+from synprobe.probe.checkpoints import load_tensors, under
+from synprobe.probe.features import measure
+from synprobe.probe.nap.data import number_splits, token_split
+from synprobe.probe.nap.masks import Grammar
+from synprobe.probe.nap.parsing import parse_split
+from synprobe.probe.nap.search import Beam, Searcher
+from synprobe.probe.nap.training import Data, new_network, new_optimiser, train_epoch
+from synprobe.specs import SPLITS
+from synprobe.store.cache import Cache
+from synprobe.study.plan import plan_runs
+from synprobe.study.session import Session
+from synprobe.syntax.metrics import bracket_counts
+from synprobe.syntax.transitions import brackets_from_actions, get_strategy
+from tests.probe.nap.reference import plain_epoch, plain_search
+
+
+class Bench:
+    def __init__(self, given):
+        self.given = given
+        self.spec = ProbeSpec(layers=given.layer, strategies=[given.strategy], device=given.device)
+        session = Session(Cache(given.cache), self.spec, workspace=None)
+        self.hardware, self.recipe = session.hardware, self.spec.nap_recipe
+        self.rate = describe(self.hardware)
+        self.splits = {split: token_split(session.cache, split, self.recipe) for split in SPLITS}
+        strategy = get_strategy(given.strategy)
+        self.vocabulary, self.examples = number_splits(self.splits, strategy)
+        self.grammar = Grammar(strategy, self.vocabulary.actions, self.hardware.device)
+        self.sources = session.features(plan_runs(self.spec, session.cache.manifest)[0], None)
+        moments, _ = measure(self.sources["train"], correlation=False)
+        for source in self.sources.values():
+            source.standardise(moments)
+        width = self.sources["train"].width
+        self.network = new_network(self.recipe, self.vocabulary, width, 0, self.hardware)
+
+    def members(self, split):
+        return [member for group in self.sources[split].in_order() for member in group]
+
+    def parse(self, network, split, numbers, beam, hardware=None):
+        gold = self.splits[split]
+        gold = replace(gold, trees={number: gold.trees[number] for number in numbers})
+        examples = {number: self.examples[split][number] for number in numbers}
+        searcher = Searcher(network, self.vocabulary, self.grammar, hardware or self.hardware)
+        parses = parse_split(searcher, self.sources[split], gold, examples, beam, lambda _: None)
+        return list(gold.trees.values()), parses.trees
+
+    def training(self):
+        settings, examples = self.recipe.training, self.examples["train"]
+        data, members = Data(self.sources["train"], examples), self.members("train")
+        seconds = {}
+        for name, network in (("plain", copy.deepcopy(self.network)), ("synprobe", self.network)):
+            optimiser, generator = new_optimiser(network, settings), np.random.default_rng(0)
+
+            def epochs(name=name, network=network, optimiser=optimiser, generator=generator):
+                for _ in range(self.given.epochs):
+                    if name == "plain":
+                        plain_epoch(network, optimiser, members, examples, settings, generator)
+                    else:
+                        train_epoch(
+                            network, optimiser, data, settings, self.hardware, generator, int
+                        )
+
+            seconds[name] = timed(epochs)[0] / self.given.epochs
+            parsed = self.parse(
+                network, "dev", self.examples["dev"], Beam(size=20, pool=10, joint=True)
+            )
+            f1 = bracket_counts(*parsed, "evalb").f1
+            print(f"training, {name:9}{seconds[name]:6.1f} s an epoch; dev F1 at beam 20 {f1:.1f}")
+        print(f"training ratio {seconds['plain'] / seconds['synprobe']:.2f}")
+
+    def search(self):
+        given = self.given
+        beam = Beam(size=given.beam, pool=self.spec.shift_pool_for(given.beam), joint=True)
+        members = self.members("test")
+        step = len(members) // given.sentences
+        rows = dict(members[step // 2 :: step][: given.sentences])
+        seconds, (_, trees) = timed(lambda: self.parse(self.network, "test", rows, beam))
+        print(f"search, synprobe {seconds / len(rows):6.2f} s a sentence")
+        searcher = Searcher(self.network, self.vocabulary, self.grammar, self.hardware)
+        inputs = [(states, self.examples["test"][number].tokens) for number, states in rows.items()]
+        for name, prune in (("plain", False), ("plain with the exact early stop", True)):
+            plain, found = timed(
+                lambda prune=prune: [self.plain(searcher, *i, beam, prune) for i in inputs]
+            )
+            same = sum(
+                tree.brackets == brackets for tree, brackets in zip(trees, found, strict=True)
+            )
+            print(
+                f"search, {name} {plain / len(rows):6.2f} s a sentence; "
+                f"ratio {plain / seconds:.1f}; {same} of {len(rows)} parses the same"
+            )
+        with FlopCounterMode(display=False) as counter:
+            countable = Searcher(
+                self.network,
+                self.vocabulary,
+                self.grammar,
+                _Unpacked(self.hardware.device, "float32"),
+            )
+            for states, tokens in inputs:
+                countable.search([states], [tokens], beam)
+        share = counter.get_total_flops() / seconds / self.rate
+        print(f"search runs at {share:.0%} of the product rate")
+
+    def plain(self, searcher, states, tokens, beam, prune):
+        limits = searcher.round_limits(len(states))
+        actions, _ = plain_search(
+            self.network,
+            self.vocabulary,
+            self.given.strategy,
+            states,
+            tokens,
+            beam,
+            limits,
+            prune=prune,
+        )
+        return brackets_from_actions([self.vocabulary.actions[a] for a in actions], len(states))
+
+
+class _Unpacked(Hardware):
+    """torch's FLOP counter does not know the packed kernels."""
+
+    def fixed_linear(self, weight, bias=None):
+        return lambda rows: torch.nn.functional.linear(rows, weight, bias)
+
+
+def main():
+    given = arguments(
+        __doc__,
+        cache=None,
+        layer="7",
+        strategy="left-corner",
+        epochs=2,
+        probe="",
+        beam=2000,
+        sentences=8,
+    )
+    bench = Bench(given)
+    if given.epochs:
+        bench.training()
+    if given.probe:
+        bench.network.load_state_dict(under("network/", load_tensors(Path(given.probe))[0]))
+    if given.sentences:
+        bench.search()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""Gold trees over tokens, and their actions and tokens as numbers."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+
+from synprobe.errors import SynprobeError
+from synprobe.specs import NapRecipe
+from synprobe.store.alignment import Indices
+from synprobe.store.cache import Cache
+from synprobe.syntax.token_trees import tree_over_tokens
+from synprobe.syntax.transitions import (
+    REDUCE,
+    SHIFT,
+    Action,
+    Strategy,
+    actions_from_tree,
+    node_shapes,
+)
+from synprobe.syntax.trees import ConstituentTree
+
+SHIFT_ID, REDUCE_ID = 0, 1
+END_TOKEN, RARE_TOKEN = -1, -2  # stand among the tokenizer's ids
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenSplit:
+    """The sentences that the recipe keeps, by their number in the split."""
+
+    trees: dict[int, ConstituentTree]
+    token_ids: dict[int, Indices]
+    dropped_sentences: int
+    word_brackets: int
+    lost_brackets: int
+
+
+def token_split(cache: Cache, split: str, recipe: NapRecipe) -> TokenSplit:
+    alignment, pieces = cache.alignment(split), cache.pieces(split)
+    ids = np.split(cache.token_ids(split), alignment.first_tokens[1:])
+    spans = np.split(alignment.words[:, ::2], alignment.first_words[1:])
+    trees = {}
+    word_brackets = lost_brackets = 0
+    for number, sentence in enumerate(cache.sentences(split)):
+        assert sentence.constituents is not None
+        spelled = [pieces[id_] for id_ in ids[number].tolist()]
+        tree, lost = tree_over_tokens(sentence.constituents, spans[number].tolist(), spelled)
+        if not recipe.min_words <= len(sentence.words) <= recipe.max_words:
+            continue
+        if recipe.max_children and max(node_shapes(tree))[0] > recipe.max_children:
+            continue
+        trees[number] = tree
+        word_brackets += len(sentence.constituents.brackets)
+        lost_brackets += lost
+    if not trees:
+        raise SynprobeError(
+            f"the {split} split is empty under this recipe, which keeps sentences of "
+            f"{recipe.min_words} to {recipe.max_words} words with at most "
+            f"{recipe.max_children} children to a node; use --recipe standard"
+        )
+    return TokenSplit(
+        trees=trees,
+        token_ids={number: ids[number] for number in trees},
+        dropped_sentences=len(ids) - len(trees),
+        word_brackets=word_brackets,
+        lost_brackets=lost_brackets,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """What a probe learns from the training split besides its weights."""
+
+    actions: tuple[Action, ...]
+    tokens: tuple[int, ...]  # the commonest first
+    longest_run: int  # of structural actions before a token
+    longest_final_run: int  # and before the end
+    top_label: str
+
+    @classmethod
+    def of(cls, train: TokenSplit, derivations: Sequence[Sequence[Action]]) -> Self:
+        counts = Counter(np.concatenate(list(train.token_ids.values())).tolist())
+        # Tokens seen once train the entry that stands for all unseen ones.
+        common = Counter({token: count for token, count in counts.items() if count > 1})
+        common[RARE_TOKEN] = len(counts) - len(common)
+        common[END_TOKEN] = len(derivations)
+        runs = [
+            [len(list(run)) for shifts, run in groupby(actions, SHIFT.__eq__) if not shifts]
+            for actions in derivations
+        ]
+        openings = {action for actions in derivations for action in actions} - {SHIFT, REDUCE}
+        tops = Counter(tree.brackets[0].label for tree in train.trees.values())
+        return cls(
+            actions=(SHIFT, REDUCE, *sorted(openings)),
+            tokens=tuple(token for token, _ in common.most_common()),
+            longest_run=max((length for lengths in runs for length in lengths[:-1]), default=1),
+            longest_final_run=max(lengths[-1] for lengths in runs),
+            top_label=tops.most_common(1)[0][0],
+        )
+
+    @property
+    def no_action(self) -> int:
+        """Stands before the first action, and for one that training never saw."""
+        return len(self.actions)
+
+    def action_numbers(self, actions: Sequence[Action]) -> Indices:
+        return np.array([self._action_number.get(action, self.no_action) for action in actions])
+
+    def token_numbers(self, ids: Indices) -> Indices:
+        """With the end marker added."""
+        rare = self._token_number[RARE_TOKEN]
+        return np.array([self._token_number.get(id_, rare) for id_ in [*ids.tolist(), END_TOKEN]])
+
+    @cached_property
+    def _action_number(self) -> dict[Action, int]:
+        return {action: number for number, action in enumerate(self.actions)}
+
+    @cached_property
+    def _token_number(self) -> dict[int, int]:
+        return {token: number for number, token in enumerate(self.tokens)}
+
+
+@dataclass(frozen=True)
+class Example:
+    actions: Indices
+    tokens: Indices  # one per SHIFT, so the end marker too
+
+
+Examples = dict[int, Example]
+
+
+def number_splits(
+    splits: Mapping[str, TokenSplit], strategy: Strategy
+) -> tuple[Vocabulary, dict[str, Examples]]:
+    derivations = {
+        name: {number: actions_from_tree(tree, strategy) for number, tree in split.trees.items()}
+        for name, split in splits.items()
+    }
+    vocabulary = Vocabulary.of(splits["train"], list(derivations["train"].values()))
+    return vocabulary, {
+        name: {
+            number: Example(
+                vocabulary.action_numbers(actions),
+                vocabulary.token_numbers(split.token_ids[number]),
+            )
+            for number, actions in derivations[name].items()
+        }
+        for name, split in splits.items()
+    }
