@@ -8,7 +8,7 @@ from typing import Any
 
 from synprobe.errors import FileError
 from synprobe.specs import MAX_TREE_DEPTH
-from synprobe.syntax.dialects import Dialect
+from synprobe.syntax.dialects import SGML_LINE, Dialect
 from synprobe.syntax.text_files import require_sentence_length
 from synprobe.syntax.trees import TOP, Bracket, ConstituentTree, Sentence
 
@@ -35,6 +35,8 @@ def parse_brackets(
     """Each tree with the line where it starts; None for a tree that holds no word."""
     from nltk import Tree  # over a second to import
 
+    if dialect.has_sgml:
+        text, removed["SGML lines"] = SGML_LINE.subn("", text)
     for line, source in _tree_sources(text, path):
         parsed = Tree.fromstring(source, node_pattern=_SYMBOL, leaf_pattern=_SYMBOL)
         try:
@@ -44,9 +46,20 @@ def parse_brackets(
         if tree is None:
             yield line, None
             continue
-        require_sentence_length(len(tree.leaves), path, line)
-        words = tuple(_ESCAPE.sub(lambda match: _UNESCAPED[match[0]], leaf) for leaf in tree.leaves)
-        yield line, Sentence(words=words, constituents=tree)
+        sentence = _sentence(tree, dialect)
+        require_sentence_length(sentence.words, path, line)
+        yield line, sentence
+
+
+def _sentence(tree: ConstituentTree, dialect: Dialect) -> Sentence:
+    words = [_ESCAPE.sub(lambda match: _UNESCAPED[match[0]], dialect.form(x)) for x in tree.leaves]
+    if not dialect.marks_split_words:
+        return Sentence(words=tuple(words), constituents=tree)
+    return Sentence(
+        words=tuple(word.strip("$") or word for word in words),
+        space_after=tuple(word == "$" or not word.endswith("$") for word in words),
+        constituents=tree,
+    )
 
 
 def _tree_sources(text: str, path: Path) -> Iterator[tuple[int, str]]:
@@ -86,7 +99,7 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
     brackets: list[Bracket] = []
 
     def visit(node: Any) -> None:
-        label, start = node.label(), len(leaves)
+        label, start = dialect.bare_label(node.label()), len(leaves)
         if label in dialect.dropped_nodes:
             removed[f"{label} nodes"] += 1
         elif any(isinstance(child, str) for child in node):

@@ -47,11 +47,12 @@ def _sentence(lines: list[NumberedLine], path: Path) -> Sentence:
         numbers.append(number)
     if not rows:
         raise FileError(path, lines[0][0], "a sentence with no words")
-    require_sentence_length(len(rows), path, numbers[0])
+    words = tuple(row["form"] for row in rows)
+    require_sentence_length(words, path, numbers[0])
     heads = tuple(row["head"] for row in rows)
     _require_tree(heads, path, numbers)
     return Sentence(
-        words=tuple(row["form"] for row in rows),
+        words=words,
         space_after=tuple(row["id"] not in glued for row in rows),
         dependencies=DependencyTree(heads, tuple(row["deprel"] for row in rows)),
         conllu="\n".join(line for _, line in lines),

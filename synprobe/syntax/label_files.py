@@ -55,7 +55,6 @@ def _read_labels(
 ) -> list[tuple[int, tuple[str, ...], list[Label]]]:
     sentences = []
     for block in line_blocks(read_text(path, charset)):
-        require_sentence_length(len(block), path, block[0][0])
         words, labels = [], []
         for number, line in block:
             word, _, text = line.partition("\t")
@@ -71,6 +70,7 @@ def _read_labels(
             words.append(word)
         if not words:
             raise FileError(path, block[0][0], "a sentence with no words")
+        require_sentence_length(words, path, block[0][0])
         sentences.append((block[0][0], tuple(words), labels))
     if not sentences:
         raise SynprobeError(f"{path} holds no labels")

@@ -95,7 +95,7 @@ _CONVENTIONS = {
     "evalb": _Convention(),
     "collins": _Convention(
         deleted_labels=("TOP",),
-        deleted_tags=(",", ":", ".", "``", "''"),
+        deleted_tags=(",", ":", ".", "``", "''", "PU"),
         equated=(("PRT", "ADVP"),),
     ),
     "spmrl": _Convention(deleted_labels=("TOP", "ROOT", "S1", "VROOT")),

@@ -17,12 +17,14 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_SPLIT_OF_SECTION = {**dict.fromkeys(range(2, 22), "train"), 22: "dev", 23: "test"}  # of PTB
 
 
 def split_named_in(relative: Path) -> str | None:
-    """The split that the outermost folder names, or failing that the file."""
+    """The split that the outermost folder names, or failing that the file or its section."""
     for part in relative.parts:
-        words = re.findall("[a-z]+", part.lower())
+        # SPMRL's train5k repeats the start of its train.
+        words = re.findall("train5k|[a-z]+", part.lower())
         named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
         if len(named) > 1:
             raise SynprobeError(
@@ -30,7 +32,8 @@ def split_named_in(relative: Path) -> str | None:
             )
         if named:
             return named.pop()
-    return None
+    section = re.fullmatch(r"wsj_?(\d\d)(\d\d)?", relative.stem.lower())
+    return _SPLIT_OF_SECTION.get(int(section[1])) if section else None
 
 
 def complete_splits(

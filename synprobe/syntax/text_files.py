@@ -1,10 +1,10 @@
 """Users' text files, read with errors that name the line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from synprobe.errors import FileError, SynprobeError
-from synprobe.specs import MAX_SENTENCE_WORDS
+from synprobe.specs import MAX_SENTENCE_CHARACTERS, MAX_SENTENCE_WORDS
 
 NumberedLine = tuple[int, str]
 
@@ -35,7 +35,11 @@ def line_blocks(text: str) -> Iterator[list[NumberedLine]]:
         yield block
 
 
-def require_sentence_length(words: int, path: Path, line: int) -> None:
-    if words > MAX_SENTENCE_WORDS:
-        problem = f"a sentence of {words:,} words is past the limit of {MAX_SENTENCE_WORDS:,}"
-        raise FileError(path, line, problem)
+def require_sentence_length(words: Sequence[str], path: Path, line: int) -> None:
+    for size, unit, limit in (
+        (len(words), "words", MAX_SENTENCE_WORDS),
+        (sum(map(len, words)), "characters", MAX_SENTENCE_CHARACTERS),
+    ):
+        if size > limit:
+            problem = f"a sentence of {size:,} {unit} is past the limit of {limit:,}"
+            raise FileError(path, line, problem)

@@ -13,9 +13,10 @@ from synprobe.syntax.dialects import choose_dialect
 from synprobe.syntax.text_files import read_text
 from synprobe.syntax.trees import DependencyTree, Sentence, Tree, TreeKind
 
+_CTB_SUFFIXES = (".fid", ".nw", ".mz", ".bn", ".bc", ".wb", ".df", ".sc", ".cs")
 SUFFIXES: dict[TreeKind, tuple[str, ...]] = {
     "dependencies": (".conllu", ".conll", ".conllx"),
-    "constituents": (".trees", ".tree", ".mrg", ".ptb", ".psd"),
+    "constituents": (".trees", ".tree", ".mrg", ".ptb", ".psd", *_CTB_SUFFIXES),
 }
 
 

@@ -81,6 +81,7 @@ def test_conll_x(tmp_path):
         (conllu_text([0, "x"]), "4: .*'head'"),
         (conllu_text([0, 0]), "4: a second root"),
         (conllu_text([0, 1], ["a", ""]), "4: the FORM column is empty"),
+        (conllu_text([0], ["a" * 100_001]), "3: .*characters is past the limit"),
         ("1\ta\t_\t_\n", "3: expected 10 tab-separated columns, found 4"),
         (conllu_text([0]).strip() + "\n" + conllu_text([0]), "4: .*blank line missing"),
         (conllu_text([0] + [1] * MAX_SENTENCE_WORDS), "3: .*past the limit"),

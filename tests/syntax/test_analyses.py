@@ -1,0 +1,37 @@
+import pytest
+
+from synprobe.syntax.analyses import analyse
+from synprobe.syntax.metrics import evaluate
+from synprobe.syntax.trees import DependencyTree
+from tests.support import read, shared
+
+
+def test_displacements_and_relations_by_hand():
+    gold = [DependencyTree((2, 0, 2), ("det", "root", "nmod:poss"))] * 10
+    gold.append(DependencyTree((0, 1, 1), ("root", "det", "det")))  # its +2 is too rare
+    guess = [DependencyTree((3, 0, 2), ("det", "root", "obj"))] * 5 + gold[5:]
+    found = analyse("dependencies", gold, guess, "evalb")
+    assert found["displacement"] == {
+        "-1": {"matched": 5, "gold": 10, "predicted": 5, "F1": pytest.approx(200 / 3)},
+        "1": {"matched": 11, "gold": 11, "predicted": 11, "F1": 100},
+    }
+    assert {name: row["matched"] for name, row in found["relation"].items()} == {
+        "det": 7,
+        "nmod": 5,
+        "obj": 0,
+        "root": 11,
+    }
+
+
+@pytest.mark.parametrize("convention", ["evalb", "collins"])
+def test_span_lengths_and_categories_add_up_to_the_headline(convention):
+    gold, guess = (
+        [sentence.constituents for sentence in read(shared(f"golden/gum100.{name}")).sentences]
+        for name in ("trees", "const.noisy.decoded.trees")
+    )
+    totals = evaluate("constituents", gold, guess, convention).headline.rows.sum(axis=0).tolist()
+    found = analyse("constituents", gold, guess, convention)
+    assert set(found) == {"span_length", "category"}
+    for rows in found.values():
+        columns = ("matched", "gold", "predicted")
+        assert [sum(row[column] for row in rows.values()) for column in columns] == totals
