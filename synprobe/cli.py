@@ -12,7 +12,7 @@ import synprobe
 from synprobe import cli_options as options
 from synprobe.cli_options import joined, names, numbers
 from synprobe.errors import SynprobeError
-from synprobe.specs import ExtractSpec, Pool, ProbeSpec, TreebankSpec
+from synprobe.specs import ExtractSpec, Pool, ProbeSpec, StoredPool, TreebankSpec
 
 app = typer.Typer(
     help=synprobe.__doc__,
@@ -52,7 +52,8 @@ def extract(
     layer: Annotated[str, Option(help=_LAYERS)] = str(ExtractSpec.layers),
     seed: Annotated[str, Option(help="A random twin for each seed.")] = joined(ExtractSpec.seeds),
     pool: Annotated[
-        Pool | None, Option(help="Store a row per word, not per token. Saves disk.")
+        StoredPool | None,
+        Option(help="Store a row per word, to save disk. Default: none; first for CANINE."),
     ] = ExtractSpec.pool,
     spacing: options.Spacing = ExtractSpec.spacing,
     cache: Annotated[Path | None, Option(help="Put the cache here, not in the workspace.")] = None,
@@ -66,7 +67,9 @@ def extract(
     workspace: options.Workspace = None,
     device: options.Device = ExtractSpec.device,
     precision: options.Precision = ExtractSpec.precision,
+    device_map: options.DeviceMap = ExtractSpec.device_map,
     batch_tokens: options.BatchTokens = ExtractSpec.batch_tokens,
+    trust_remote_code: options.TrustRemoteCode = ExtractSpec.trust_remote_code,
     force: options.Force = False,
 ) -> None:
     """Run a model once over a treebank, cache its hidden states, and print the cache's path."""
@@ -80,10 +83,13 @@ def probe(
     cache: Annotated[
         Path | None, Option(help="A path or name. Default: the workspace's only fitting cache.")
     ] = None,
-    model: Annotated[str | None, Option(help="Choose the cache by its model.")] = None,
+    model: Annotated[
+        str | None, Option(help="Choose the cache by its model. For ftd, a local model's folder.")
+    ] = None,
     treebank: Annotated[str | None, Option(help="Choose the cache by its treebank.")] = None,
     layer: Annotated[
-        str | None, Option(help=f"{_LAYERS} Default: all, or for NAP the middle one.")
+        str | None,
+        Option(help=f"{_LAYERS} Default: all; for NAP the middle one, for ftd the last."),
     ] = None,
     encoding: options.Encodings = None,
     strategy: options.Strategies = None,
@@ -92,7 +98,7 @@ def probe(
     shift_pool: options.ShiftPool = ProbeSpec.shift_pool,
     epochs: options.Epochs = ProbeSpec.epochs,
     setup: Annotated[
-        str | None, Option(help="frz, rnd, noise. Default: frz and every baseline at hand.")
+        str | None, Option(help="frz, rnd, ftd, noise. Default: frz and every baseline at hand.")
     ] = None,
     seed: Annotated[
         str | None, Option(help="One or more. Default: those of the cache's random twins.")
@@ -106,6 +112,8 @@ def probe(
     workspace: options.Workspace = None,
     device: options.Device = ProbeSpec.device,
     precision: options.Precision = ProbeSpec.precision,
+    batch_tokens: options.BatchTokens = ProbeSpec.batch_tokens,
+    trust_remote_code: options.TrustRemoteCode = ProbeSpec.trust_remote_code,
     memory: options.Memory = ProbeSpec.memory,
     force: options.Force = False,
 ) -> None:
@@ -140,7 +148,9 @@ def run(
     workspace: options.Workspace = None,
     device: options.Device = ExtractSpec.device,
     precision: options.Precision = ExtractSpec.precision,
+    device_map: options.DeviceMap = ExtractSpec.device_map,
     batch_tokens: options.BatchTokens = ExtractSpec.batch_tokens,
+    trust_remote_code: options.TrustRemoteCode = ExtractSpec.trust_remote_code,
     memory: options.Memory = ProbeSpec.memory,
     force: options.Force = False,
 ) -> None:
@@ -244,7 +254,7 @@ def _extract_spec(given: dict[str, Any]) -> ExtractSpec:
         layers=given["layer"],
         seeds=numbers("--seed", given["seed"]) or (),
         **_taken(given, "model", "revision", "spacing", "pool"),
-        **_taken(given, "precision", "device", "batch_tokens"),
+        **_taken(given, "precision", "device", "device_map", "batch_tokens", "trust_remote_code"),
     )
 
 
@@ -255,7 +265,7 @@ def _probe_spec(given: dict[str, Any]) -> ProbeSpec:
         strategies=names(given.get("strategy")),
         beams=numbers("--beam", given.get("beam")) or ProbeSpec.beams,
         scores=names(given.get("score")) or ProbeSpec.scores,
-        **_taken(given, "shift_pool", "epochs"),
+        **_taken(given, "shift_pool", "epochs", "batch_tokens", "trust_remote_code"),
         setups=names(given["setup"]),
         seeds=numbers("--seed", given["seed"]),
         **_taken(given, "recipe", "pool", "convention", "precision", "device", "memory"),

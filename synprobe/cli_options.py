@@ -92,7 +92,8 @@ Dialect = Annotated[
     str | None,
     Option(
         "--dialect",
-        help="Of bracketed trees: ptb, gum or keyaki. Default: by the evidence in the files.",
+        help="Of bracketed trees: ptb, ctb, spmrl, gum, keyaki, icepahc or penn-historical. "
+        "Default: by the evidence in the files.",
         rich_help_panel=_TREEBANK,
     ),
 ]
@@ -136,6 +137,23 @@ Memory = Annotated[
         "--memory",
         help="Memory for vectors, such as 500MB; a larger layer is streamed. "
         f"Default: {specs.CPU_MEMORY}, or a GPU's free memory.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+DeviceMap = Annotated[
+    str | None,
+    Option(
+        "--device-map",
+        help="Spread the model: auto, or limits such as 0=20GB,1=20GB,cpu=60GB. "
+        "Default: spread it only if it does not fit its GPU.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+TrustRemoteCode = Annotated[
+    bool,
+    Option(
+        "--trust-remote-code",
+        help="Run the Python code that comes with the model.",
         rich_help_panel=_RUNNING,
     ),
 ]

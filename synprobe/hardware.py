@@ -57,21 +57,19 @@ class Hardware:
 
     def freeze_products(self, model: nn.Module) -> None:
         """Move the model, with its linear layers cast and packed once and not for every batch."""
-        layers: list[Any] = [module for module in model.modules() if type(module) is nn.Linear]
-        for layer in layers:
-            layer.to(self.dtype)
-        model.requires_grad_(False).to(self.device)
+        layers = cast_products(model, self.dtype)
+        model.to(self.device)
         if self.is_cpu:
             for layer in layers:
                 layer.forward = self.fixed_linear(layer.weight, layer.bias)
 
     def map(
-        self, work: Callable[[_Job], _Outcome], jobs: Iterable[_Job]
+        self, work: Callable[[_Job], _Outcome], jobs: Iterable[_Job], *, in_turn: bool = False
     ) -> Generator[_Outcome, None, None]:
         """Results in order, computed a little ahead of the caller. On a CPU the cores are
         split among the jobs, which is faster than all of them waiting on each small kernel."""
         threads = torch.get_num_threads()
-        most = _MAX_WORKERS if self.is_cpu else 1
+        most = _MAX_WORKERS if self.is_cpu and not in_turn else 1
         workers = max(count for count in range(1, most + 1) if threads % count == 0)
         pool = ThreadPoolExecutor(
             workers, initializer=torch.set_num_threads, initargs=(threads // workers,)
@@ -87,6 +85,12 @@ class Hardware:
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
+
+
+def cast_products(model: nn.Module, dtype: torch.dtype) -> list[Any]:
+    """Freeze the model, cast its linear layers alone, and return them."""
+    model.requires_grad_(False)
+    return [module.to(dtype) for module in model.modules() if type(module) is nn.Linear]
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from synprobe.errors import SynprobeError, require_choice
 
 Pool = Literal["first", "last", "mean"]
+StoredPool = Literal["first", "last", "mean", "none"]
 Spacing = Literal["auto", "spaced", "natural"]
 Precision = Literal["auto", "float32", "bfloat16"]
 RecipeName = Literal["standard", "paper"]
@@ -16,13 +17,14 @@ Convention = Literal["evalb", "collins", "spmrl"]
 
 SPLITS = ("train", "dev", "test")
 CACHED_SETUPS = ("frz", "rnd")
-SETUPS = (*CACHED_SETUPS, "noise")
+SETUPS = (*CACHED_SETUPS, "ftd", "noise")
 SCORES = ("joint", "actions")
 WORKSPACE = Path("synprobe-work")
 WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
 CPU_MEMORY = "8GB"
 
 MAX_SENTENCE_WORDS = 5_000
+MAX_SENTENCE_CHARACTERS = 100_000
 MAX_TREE_DEPTH = 400
 MAX_BEAM = 100_000
 MAX_SEED = 2**32 - 1
@@ -50,16 +52,18 @@ class ExtractSpec:
     layers: str | int = "all"
     seeds: Sequence[int] = (0,)
     spacing: Spacing = "auto"
-    pool: Pool | None = None
+    pool: StoredPool | None = None  # by default none, but first for a character model
     precision: Precision = "auto"
     device: str = "auto"
+    device_map: str | None = None
     batch_tokens: int | None = None
+    trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
         _require_choices("setup", self.setups, CACHED_SETUPS)
         _require_seeds(self.seeds)
         require_choice("spacing", self.spacing, get_args(Spacing))
-        require_choice("pooling", self.pool or "first", get_args(Pool))
+        require_choice("pooling", self.pool or "first", get_args(StoredPool))
         require_choice("precision", self.precision, get_args(Precision))
         require_positive("batch-tokens", self.batch_tokens)
 
@@ -83,12 +87,15 @@ class ProbeSpec:
     precision: Precision = "auto"
     device: str = "auto"
     memory: str | None = None
+    batch_tokens: int | None = None
+    trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
         parse_size(self.memory or CPU_MEMORY)
         if self.setups is not None:
             _require_choices("setup", self.setups, SETUPS)
         _require_choices("score", self.scores, SCORES)
+        require_positive("batch-tokens", self.batch_tokens)
         require_positive("epochs", self.epochs)
         require_positive("shift-pool", self.shift_pool)
         require_positive("beam", min(self.beams, default=0))
@@ -101,12 +108,10 @@ class ProbeSpec:
         require_choice("convention", self.convention, get_args(Convention))
         require_choice("precision", self.precision, get_args(Precision))
 
-    @property
-    def linear_recipe(self) -> "LinearRecipe":
+    def linear_fit(self, setup: str) -> "Convergence | Descent":
         recipe = LINEAR_RECIPES[self.recipe]
-        if self.epochs and isinstance(recipe.fit, Descent):
-            return replace(recipe, fit=replace(recipe.fit, epochs=self.epochs))
-        return recipe
+        fit = recipe.finetune if setup == "ftd" else recipe.fit
+        return replace(fit, epochs=self.epochs) if self.epochs and isinstance(fit, Descent) else fit
 
     @property
     def nap_recipe(self) -> "NapRecipe":
@@ -137,20 +142,24 @@ class Descent:
     dropout: float = 0.1
     clip: float = 1.0
     initial_deviation: float = 0.02
+    keep_best_epoch: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinearRecipe:
     fit: Convergence | Descent
+    finetune: Descent
     factored: bool  # one softmax per label part, not one over whole labels
     label_splits: tuple[str, ...]
     causal_pool: Pool
     skip_space_marker: bool
 
 
+_FINETUNING_RATE = 5e-5
 LINEAR_RECIPES = {
     "standard": LinearRecipe(
         fit=Convergence(),
+        finetune=Descent(rate=_FINETUNING_RATE, keep_best_epoch=True),
         factored=True,
         label_splits=("train",),
         causal_pool="last",
@@ -158,6 +167,7 @@ LINEAR_RECIPES = {
     ),
     "paper": LinearRecipe(
         fit=Descent(),
+        finetune=Descent(rate=_FINETUNING_RATE),
         factored=False,
         label_splits=("train", "dev"),
         causal_pool="first",

@@ -5,7 +5,7 @@ from collections import Counter
 
 import torch
 import transformers
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from synprobe.syntax.sample import sample_treebank
 
@@ -61,6 +61,56 @@ def byte_level():
     return wrapped(tokenizer, bos_token="<|end|>", eos_token="<|end|>", unk_token="<|end|>")
 
 
+def _with_bytes(pieces):
+    return ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]
+
+
+def _bos_first(tokenizer):
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    return wrapped(tokenizer, unk_token="<unk>", bos_token="<s>", eos_token="</s>")
+
+
+def llm_jp_like():
+    """Unigram with byte fallback. Its normaliser puts a ▁ first, which has an empty span."""
+    pieces = _with_bytes(["▁", "们喜", *(f"▁{word}" for word in COMMON), *CHARACTERS])
+    tokenizer = Tokenizer(models.Unigram([(p, -5.0) for p in pieces], unk_id=0, byte_fallback=True))
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.Replace(Regex("(?<!\\n)^"), "▁"), normalizers.Replace(" ", "▁")]
+    )
+    return _bos_first(tokenizer)
+
+
+def gemma_like():
+    """BPE with byte fallback and no pre-tokenizer: spaces are ▁ inside the pieces."""
+    merges = [("t", "h"), ("th", "e"), ("▁", "the"), ("▁", "▁"), ("们", "喜")]
+    pieces = _with_bytes(["▁", *CHARACTERS, *map("".join, merges)])
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    return _bos_first(tokenizer)
+
+
+def t5_like():
+    tokenizer = sentence_piece()
+    template = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 2)])
+    tokenizer.backend_tokenizer.post_processor = template
+    return tokenizer
+
+
+OTHER_KINDS = {
+    "llm-jp": (llm_jp_like, "llama", {"intermediate_size": 64}),
+    "gemma": (
+        gemma_like,
+        "gemma3_text",
+        {"intermediate_size": 64, "head_dim": 16, "num_key_value_heads": 1, "sliding_window": 8},
+    ),
+    "t5": (t5_like, "t5", {"d_ff": 64, "d_kv": 16}),
+    "canine": (
+        transformers.CanineTokenizer,
+        "canine",
+        {"intermediate_size": 64, "num_hash_buckets": 256},
+    ),
+}
 KINDS = {
     "bert": (word_piece, "bert", {"intermediate_size": 64}),
     "xlmr": (sentence_piece, "xlm-roberta", {"intermediate_size": 64}),
@@ -72,12 +122,12 @@ KINDS = {
 
 
 def build(kind, folder, *, edit=None, tokenizer=None, dtype=torch.float32, **saving):
-    make_tokenizer, model_type, settings = KINDS[kind]
+    make_tokenizer, model_type, settings = (KINDS | OTHER_KINDS)[kind]
     tokenizer = tokenizer or make_tokenizer()
     config = transformers.AutoConfig.for_model(
         model_type,
         vocab_size=len(tokenizer),
-        max_position_embeddings=POSITIONS,
+        max_position_embeddings=256 if kind == "canine" else POSITIONS,
         initializer_range=0.1,
         **SIZE,
         **settings,

@@ -24,12 +24,14 @@ def windows(tokens: int, size: int, *, causal: bool) -> Iterator[Window]:
     yield Window(start, tokens, kept, tokens)
 
 
-def batches(lengths: Sequence[int], budget: int, *, pad: bool = True) -> Iterator[slice]:
-    """Runs of `lengths` that fit the budget once padded to their longest."""
+def batches(lengths: Sequence[int], budget: int, *, least_filled: float = 0) -> Iterator[slice]:
+    """Runs of `lengths` that fit the budget once padded to their longest. None is shorter than
+    `least_filled` times that, so 1 means no padding at all."""
     start = longest = 0
     for index, length in enumerate(lengths):
         too_big = max(longest, length) * (index - start + 1) > budget
-        if index > start and (too_big or (not pad and length != longest)):
+        too_uneven = min(length, lengths[start]) < least_filled * max(longest, length)
+        if index > start and (too_big or too_uneven):
             yield slice(start, index)
             start, longest = index, 0
         longest = max(longest, length)

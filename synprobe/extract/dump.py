@@ -52,17 +52,20 @@ class SplitDump:
         self._hardware = hardware
         self._pool: Pool | None = writer.manifest.pool
         default = _CPU_BATCH_TOKENS if hardware.is_cpu else _GPU_BATCH_TOKENS
+        if writer.manifest.model.unit == "character":
+            default *= 4  # most of its layers have a state for every fourth character
         self._budget = batch_tokens or default
+        self._cut = 1  # doubles each time the device runs out of memory
         self._batches = list(self._plan())
 
     def tokens_to_do(self) -> int:
         return sum(batch.tokens for batch in self._wanted(self._sinks()))
 
-    def run(self, encoder: Encoder, advance: Callable[[int], Any]) -> None:
+    def run(self, encoder: Encoder, advance: Callable[[int], Any], *, in_turn: bool) -> None:
         # A second round happens only for layers that turned out to need float32.
         while sinks := self._sinks():
             computed = self._hardware.map(
-                partial(self._compute, encoder, sinks), self._wanted(sinks)
+                partial(self._compute, encoder, sinks), self._wanted(sinks), in_turn=in_turn
             )
             with closing(computed):
                 for batch, layers in computed:
@@ -112,7 +115,16 @@ class SplitDump:
         alignment = self._split.alignment
         ids = sentence_ids(self._split.ids, alignment, sentences)
         budget = self._budget + len(ids) * len(encoder.info.prefix_ids + encoder.info.suffix_ids)
-        states = encoder.token_states(ids, layers, self._hardware, budget)
+        while True:
+            try:
+                states = encoder.token_states(ids, layers, self._hardware, budget // self._cut)
+                break
+            except torch.OutOfMemoryError:
+                if self._cut >= budget:
+                    raise ModelError(
+                        "the device has no memory for one sentence; free some, or use --device-map"
+                    ) from None
+                self._cut *= 2
         if self._pool is None:
             return states
         ranges = [torch.from_numpy(r) for r in alignment.pooled_tokens(sentences, self._pool)]

@@ -41,11 +41,12 @@ class Encoder:
 
     def __init__(self, model: Any, source: ModelSource, tokenizer: Any, aligner: Aligner) -> None:
         self.model = model
-        self._pad_id = tokenizer.pad_token_id or 0
-        self._vocabulary = model.get_input_embeddings().num_embeddings
+        self.device = torch.device("cpu")
+        self.pad_id: int = tokenizer.pad_token_id or 0
         self._hooked_blocks = 0
         self._name = source.name
         try:
+            self._vocabulary = self._vocabulary_size()
             with torch.no_grad():
                 causal, self._pads_safely, layers = self._try_out()
         except (TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -58,10 +59,13 @@ class Encoder:
             revision=source.revision,
             local=source.local,
             causal=causal,
+            unit=aligner.unit,
             layers=layers,
             prefix_ids=prefix,
             suffix_ids=suffix,
-            window=position_limit(model, tokenizer) - len(prefix) - len(suffix),
+            window=position_limit(model, tokenizer, self._spare_positions())
+            - len(prefix)
+            - len(suffix),
         )
 
     def token_states(
@@ -78,7 +82,9 @@ class Encoder:
         skipped = np.array([len(prefix) + w.keep_start - w.start for _, w in pieces])
         kept = np.array([w.keep_stop - w.keep_start for _, w in pieces])
         parts = []
-        for batch in batches([len(ids) for ids in inputs], budget, pad=self._pads_safely):
+        for batch in batches(
+            [len(ids) for ids in inputs], budget, least_filled=not self._pads_safely
+        ):
             with hardware.autocast():
                 states = self._forward(inputs[batch], layers, mask=not self.info.causal)
             count, length = states[0].shape[:2]
@@ -93,22 +99,40 @@ class Encoder:
         """For each layer, [inputs, length, width]. Padding is on the right, where a causal model
         never looks; the mask comes from lengths, since any id may also be a word's."""
         lengths = torch.tensor([len(ids) for ids in inputs])
-        length = int(lengths.max())
-        ids = torch.tensor([ids + [self._pad_id] * (length - len(ids)) for ids in inputs])
+        longest = int(lengths.max())
+        length = self._padded_length(longest)
+        ids = torch.tensor([ids + [self.pad_id] * (length - len(ids)) for ids in inputs])
         if ids.max() >= self._vocabulary:
             raise ModelError(
                 f"the tokenizer of {self._name} gives the id {int(ids.max())}, but the model "
                 f"has only {self._vocabulary} embeddings"
             )
-        arguments = {"input_ids": ids.to(self.model.device)}
+        arguments = {"input_ids": ids.to(self.device)}
         if mask:
             visible = torch.arange(length) < lengths[:, None]
-            arguments["attention_mask"] = visible.long().to(self.model.device)
+            arguments["attention_mask"] = visible.long().to(self.device)
         if layers is not None and max(layers) < self._hooked_blocks:
             states = self._block_inputs(arguments, max(layers) + 1)
         else:
             states = self.model(**arguments, output_hidden_states=True).hidden_states
-        return list(states) if layers is None else [states[layer] for layer in layers]
+        wanted = states if layers is None else [states[layer] for layer in layers]
+        return [self._per_token(state, length, longest) for state in wanted]
+
+    def _vocabulary_size(self) -> int:
+        return int(self.model.get_input_embeddings().num_embeddings)
+
+    def _padded_length(self, longest: int) -> int:
+        return longest
+
+    def _spare_positions(self) -> int:
+        return max(self._padded_length(length) - length for length in range(1, 9))
+
+    def _per_token(self, state: Tensor, padded: int, longest: int) -> Tensor:
+        return state
+
+    def _layer_descriptions(self, count: int) -> list[str]:
+        names = ["embeddings", *(f"output of block {block}" for block in range(1, count))]
+        return [*names[:-1], f"{names[-1]}, after the final norm if the model has one"]
 
     def _block_inputs(self, arguments: dict[str, Tensor], count: int) -> list[Tensor]:
         """Stop early with a hook: a model loaded with fewer blocks would move its final norm."""
@@ -132,18 +156,13 @@ class Encoder:
         padded = self._forward([ids, ids + ids], mask=not causal)[-1]
         pads_safely = _close(padded[:1, :_TRIAL_TOKENS], states[-1], 1e-4)
         self._hooked_blocks = self._hook_blocks(ids, states)
-        names = ["embeddings", *(f"output of block {block}" for block in range(1, len(states)))]
-        names[-1] += ", after the final norm if the model has one"
-        layers = zip(names, states, strict=True)
-        return (
-            causal,
-            pads_safely,
-            tuple(LayerInfo(description=n, width=s.shape[-1]) for n, s in layers),
-        )
+        described = zip(self._layer_descriptions(len(states)), states, strict=True)
+        layers = tuple(LayerInfo(description=text, width=s.shape[-1]) for text, s in described)
+        return causal, pads_safely, layers
 
     def _hook_blocks(self, ids: list[int], states: Sequence[Tensor]) -> int:
         """Hook the modules whose inputs are the hidden states, if the model has such a list."""
-        arguments = {"input_ids": torch.tensor([ids], device=self.model.device)}
+        arguments = {"input_ids": torch.tensor([ids], device=self.device)}
         for blocks in self.model.modules():
             if isinstance(blocks, nn.ModuleList) and len(blocks) == len(states) - 1:
                 hooks = [

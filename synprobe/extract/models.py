@@ -27,19 +27,42 @@ class ModelSource:
     location: str
     revision: str
     local: bool
+    trust_remote_code: bool
 
     @classmethod
-    def resolve(cls, model: str, revision: str | None = None) -> Self:
-        if Path(model).is_dir():
-            if revision is not None:
-                raise ModelError(f"--revision is for models on the Hub, and {model} is a folder")
-            folder = Path(model).resolve()
-            return cls(location=str(folder), revision=_folder_digest(folder), local=True)
-        return cls(location=model, revision=_commit(model, revision), local=False)
+    def resolve(
+        cls, model: str, revision: str | None = None, *, trust_remote_code: bool = False
+    ) -> Self:
+        if not Path(model).is_dir():
+            return cls.on_hub(model, revision, trust_remote_code=trust_remote_code)
+        if revision is not None:
+            raise ModelError(f"--revision is for models on the Hub, and {model} is a folder")
+        return cls.in_folder(model, trust_remote_code=trust_remote_code)
+
+    @classmethod
+    def on_hub(cls, model: str, revision: str | None, *, trust_remote_code: bool) -> Self:
+        commit = _commit(model, revision)
+        if Path(model).is_dir():  # transformers would load the folder, and say nothing
+            raise ModelError(f"the folder {model} here hides the Hub model of that name")
+        return cls(
+            location=model, revision=commit, local=False, trust_remote_code=trust_remote_code
+        )
+
+    @classmethod
+    def in_folder(cls, model: str, *, trust_remote_code: bool) -> Self:
+        folder = Path(model).resolve()
+        digest = _folder_digest(folder)
+        return cls(
+            location=str(folder), revision=digest, local=True, trust_remote_code=trust_remote_code
+        )
 
     @property
     def name(self) -> str:
         return Path(self.location).name if self.local else self.location
+
+    def config(self) -> Any:
+        with self._loading("config"):
+            return transformers.AutoConfig.from_pretrained(self.location, **self._options)
 
     def tokenizer(self) -> Any:
         with self._loading("tokenizer"):
@@ -55,7 +78,9 @@ class ModelSource:
                 **self._options,
             )
         unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        # The pooler sits on top of the last layer, and no hidden state depends on it.
+        # No hidden state depends on the pooler, nor an encoder's on its decoder.
+        if _has_decoder(model):
+            unloaded = [key for key in unloaded if not key.startswith("decoder.")]
         if used := sorted(key for key in unloaded if "pooler" not in key):
             raise ModelError(
                 f"the checkpoint of {self.name} has no fitting values for {len(used)} of the "
@@ -65,18 +90,19 @@ class ModelSource:
 
     def randomised(self, seed: int) -> nn.Module:
         """Built from the config on the CPU, so that every device gets the same twin."""
+        config = self.config()
         with self._loading("config"), torch.random.fork_rng(devices=[]):
-            config = transformers.AutoConfig.from_pretrained(self.location, **self._options)
             torch.default_generator.manual_seed(seed)
             return _ready(
                 transformers.AutoModel.from_config(
-                    config, dtype=torch.float32, trust_remote_code=False
+                    config, dtype=torch.float32, trust_remote_code=self.trust_remote_code
                 )
             )
 
     @property
     def _options(self) -> dict[str, Any]:
-        return {"revision": None if self.local else self.revision, "trust_remote_code": False}
+        revision = None if self.local else self.revision
+        return {"revision": revision, "trust_remote_code": self.trust_remote_code}
 
     @contextmanager
     def _loading(self, what: str) -> Iterator[None]:
@@ -87,6 +113,8 @@ class ModelSource:
             yield
         except Exception as error:  # transformers and its loaders raise every kind
             reason = str(error).strip().split("\n")[0] or type(error).__name__
+            if "trust_remote_code" in str(error):
+                reason = "it comes with custom code; read that, then pass --trust-remote-code"
             raise ModelError(f"cannot load the {what} of {self.name}: {reason}") from error
         finally:
             transformers.logging.set_verbosity(verbosity)
@@ -120,7 +148,12 @@ def _folder_digest(folder: Path) -> str:
     return hasher.hexdigest()
 
 
+def _has_decoder(model: Any) -> bool:
+    return hasattr(model, "encoder") and hasattr(model, "decoder")
+
+
 def _ready(model: Any) -> nn.Module:
+    model = model.encoder if _has_decoder(model) else model
     model.config.use_cache = False
     for module in list(model.modules()):
         for name, child in module.named_children():
@@ -134,12 +167,13 @@ def _ready(model: Any) -> nn.Module:
     return ready
 
 
-def position_limit(model: Any, tokenizer: Any) -> int:
+def position_limit(model: Any, tokenizer: Any, spare: int) -> int:
+    """The longest input that leaves `spare` of the model's positions for padding."""
     limits = [tokenizer.model_max_length, 2**15]
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     if positions is not None and positions > 0:
         # RoBERTa and its kin count positions from after the padding index.
         table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
         padding = getattr(table, "padding_idx", None)
-        limits.append(positions - (0 if padding is None else padding + 1))
+        limits.append(positions - spare - (0 if padding is None else padding + 1))
     return int(min(limits))

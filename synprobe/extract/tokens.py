@@ -1,11 +1,11 @@
 """Tokens, aligned with words by character span."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,16 +33,19 @@ def sentence_ids(ids: Indices, alignment: Alignment, sentences: Indices) -> list
 
 
 class Aligner:
+    unit: Literal["token", "character"] = "token"
+
     def __init__(self, tokenizer: Any, model_name: str) -> None:
         self._tokenizer = tokenizer
-        self._refusal = f"cannot align the tokens of {model_name} with words"
+        self._model_name = model_name
+        self._unknown_id: int | None = tokenizer.unk_token_id
         if not tokenizer.is_fast:
-            raise ModelError(f"{self._refusal}: its tokenizer is not a fast one and gives no spans")
+            raise self._refusal("its tokenizer is not a fast one and gives no spans")
         added = tokenizer.added_tokens_decoder
         self._special = {*tokenizer.all_special_ids, *(i for i in added if added[i].special)}
         if len(tokenizer) <= len(self._special) + 1:
             raise ModelError(f"{model_name} has no tokenizer files: its vocabulary is empty")
-        self.piece = cache(tokenizer.convert_ids_to_tokens)
+        self.piece: Callable[[int], str] = cache(tokenizer.convert_ids_to_tokens)
 
     def frame(self, *, causal: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The special tokens before and after a sentence."""
@@ -55,18 +58,17 @@ class Aligner:
         for start in (*prefix[:1], self._tokenizer.bos_token_id, self._tokenizer.eos_token_id):
             if start is not None:
                 return prefix or (start,), ()
-        raise ModelError(f"{self._refusal}: it has no start or end token to put first")
+        raise self._refusal("it has no start or end token to put first")
 
     def tokenise(self, texts: Sequence[Text], *, word_rows: bool) -> TokenisedSplit:
         ids, spans = [], []
         unknown = tokenless = 0
-        unknown_id = self._tokenizer.unk_token_id
         for text, tokens in zip(texts, self._tokens([t.string for t in texts]), strict=True):
             words = self._word_spans(text, tokens)
             if bare := [word for word, span in enumerate(words) if span[1] < 0]:
                 tokenless += len(bare)
                 tokens, words = self._with_unknown_tokens(text, tokens, bare)
-            unknown += sum(tokens[span[1]][0] == unknown_id for span in words)
+            unknown += sum(tokens[span[1]][0] == self._unknown_id for span in words)
             ids.append(np.array([token[0] for token in tokens], dtype=np.int64))
             spans.append(np.array(words, dtype=np.int64))
         alignment = Alignment.lay_out(
@@ -106,7 +108,7 @@ class Aligner:
         """Spell out a literal `<s>`, which SentencePiece finds in its own vocabulary."""
         id_, start, stop = token
         if id_ not in self._special or (
-            id_ == self._tokenizer.unk_token_id and self.piece(id_) not in string[start:stop]
+            id_ == self._unknown_id and self.piece(id_) not in string[start:stop]
         ):
             return [token]
         model = self._tokenizer.backend_tokenizer.model
@@ -117,8 +119,15 @@ class Aligner:
             for piece in model.tokenize(string[position])
         ]
 
-    def _is_marker(self, id_: int) -> bool:
-        return not self.piece(id_).strip(_SPACE_MARKERS)
+    def _refusal(self, reason: str) -> ModelError:
+        return ModelError(f"cannot align the tokens of {self._model_name} with words: {reason}")
+
+    def _is_marker(self, token: Token, string: str) -> bool:
+        """Whether it only marks a space. In Maltese, a Ġ that stands in the text is a letter."""
+        piece = self.piece(token[0])
+        if piece.strip(_SPACE_MARKERS):
+            return False
+        return " " in piece or piece[-1:] not in string[token[1] : token[2]]
 
     def _word_spans(self, text: Text, tokens: Sequence[Token]) -> list[list[int]]:
         """Per word: first token, first that is no space marker, last + 1; -1 for none."""
@@ -126,13 +135,13 @@ class Aligner:
         previous_start = 0
         for index, (id_, start, stop) in enumerate(tokens):
             first, beyond = bisect_right(text.stops, start), bisect_left(text.starts, stop)
-            marker = self._is_marker(id_)
+            marker = self._is_marker(tokens[index], text.string)
             if marker:  # belongs to the word that follows, whatever its span
                 first = min(first, len(spans) - 1)
                 beyond = first + 1
             elif start >= stop or first >= beyond or start < previous_start:
-                raise ModelError(
-                    f"{self._refusal}: its tokenizer gives {self.piece(id_)!r} the span "
+                raise self._refusal(
+                    f"its tokenizer gives {self.piece(id_)!r} the span "
                     f"{start}-{stop} in {text.string[:80]!r}"
                 )
             previous_start = start
@@ -147,13 +156,13 @@ class Aligner:
         self, text: Text, tokens: list[Token], bare: list[int]
     ) -> tuple[list[Token], list[list[int]]]:
         strings = [text.string[text.starts[word] : text.stops[word]] for word in bare]
-        stand_in = self._tokenizer.unk_token_id
+        stand_in = self._unknown_id
+        if stand_in is None:
+            raise self._refusal(f"{strings[0]!r} gives no token, and it has no unknown token")
         for string, alone in zip(strings, self._tokens(strings), strict=True):
             # A word that has tokens on its own lost them to wrong spans.
-            if stand_in is None or not all(self._is_marker(id_) for id_, _, _ in alone):
-                raise ModelError(
-                    f"{self._refusal}: no token covers {string!r} in {text.string[:80]!r}"
-                )
+            if not all(self._is_marker(token, string) for token in alone):
+                raise self._refusal(f"no token covers {string!r} in {text.string[:80]!r}")
         stand_ins = [(stand_in, text.stops[word] - 1, text.stops[word]) for word in bare]
         tokens = sorted([*tokens, *stand_ins], key=lambda token: token[1])
         return tokens, self._word_spans(text, tokens)

@@ -23,17 +23,15 @@ def descend(
     weights = [initial_weights(head, train.width, settings, seed, hardware) for head in heads]
     targets = [torch.from_numpy(head.train).to(hardware.device) for head in heads]
     steps = settings.epochs * math.ceil(len(train.alignment.sentences) / settings.batch_sentences)
-    optimiser, schedule = falling_adamw(weights, settings, steps)
-    for _ in range(settings.epochs):
-        for sentences, rows in _batches(train, generator, settings.batch_sentences):
-            words = torch.from_numpy(train.alignment.words_of(sentences)).to(hardware.device)
-            rows = dropout(rows, settings.dropout, generator).to(hardware.dtype)
-            for head, classes in zip(weights, targets, strict=True):
-                (summed_loss(head, rows, classes[words]) / len(rows)).backward()
-                torch.nn.utils.clip_grad_norm_(head, settings.clip)
-            optimiser.step()
-            schedule.step()
-            optimiser.zero_grad()
+    optimiser = adamw(weights, settings)
+    epochs = (_batches(train, generator, settings.batch_sentences) for _ in range(settings.epochs))
+    for step, (sentences, rows) in enumerate(chain.from_iterable(epochs)):
+        words = torch.from_numpy(train.alignment.words_of(sentences)).to(hardware.device)
+        rows = dropout(rows, settings.dropout, generator).to(hardware.dtype)
+        for head, classes in zip(weights, targets, strict=True):
+            (summed_loss(head, rows, classes[words]) / len(rows)).backward()
+            torch.nn.utils.clip_grad_norm_(head, settings.clip)
+        step_falling(optimiser, settings, step / steps)
     return [Fit(weights=head.detach(), diagnostics={"steps": steps}) for head in weights]
 
 
@@ -45,11 +43,15 @@ def initial_weights(
     return (weights * settings.initial_deviation).to(hardware.device).requires_grad_()
 
 
-def falling_adamw(
-    parameters: Sequence[Tensor], settings: Descent, steps: int
-) -> tuple[torch.optim.AdamW, torch.optim.lr_scheduler.LinearLR]:
-    optimiser = torch.optim.AdamW(parameters, lr=settings.rate, weight_decay=0, fused=True)
-    return optimiser, torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, total_iters=steps)
+def adamw(parameters: Sequence[Tensor], settings: Descent) -> torch.optim.AdamW:
+    return torch.optim.AdamW(parameters, lr=settings.rate, weight_decay=0, fused=True)
+
+
+def step_falling(optimiser: torch.optim.AdamW, settings: Descent, progress: float) -> None:
+    """One update, at the rate that is due when this share of all steps is done."""
+    optimiser.param_groups[0]["lr"] = settings.rate * (1 - progress)
+    optimiser.step()
+    optimiser.zero_grad()
 
 
 def summed_loss(weights: Tensor, rows: Tensor, classes: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from synprobe.store.files import digest
 class Outcome:
     dev: Decoded
     test: Decoded
-    heads: dict[str, dict[str, Any]]  # how each head's fit went
+    diagnostics: dict[str, Any]  # how the fit went
 
 
 def probe_layer(
@@ -54,9 +54,11 @@ def probe_layer(
             Outcome(
                 dev=task.decode("dev", [dev[key] for key in task_keys]),
                 test=task.decode("test", [test[key] for key in task_keys]),
-                heads={
-                    name: {"classes": heads[key].classes, **fit_of[key].diagnostics}
-                    for name, key in zip(task.heads, task_keys, strict=True)
+                diagnostics={
+                    "heads": {
+                        name: {"classes": heads[key].classes, **fit_of[key].diagnostics}
+                        for name, key in zip(task.heads, task_keys, strict=True)
+                    }
                 },
             )
             for task, task_keys in zip(tasks, keys, strict=True)

@@ -20,7 +20,7 @@ _SERIES = (
     "score",
     "metric",
 )
-_REDUCTIONS = (("rnd", "frz"), ("noise", "frz"))
+_REDUCTIONS = (("rnd", "frz"), ("noise", "frz"), ("frz", "ftd"))
 _DIAGNOSTICS = {
     "ceiling": "ceiling {:.1f}",
     "unseen_label_rate": "unseen labels {:.1f}%",

@@ -53,6 +53,7 @@ class ModelInfo(Struct, kw_only=True, frozen=True):
     revision: str  # the commit, or for a local folder the digest of its files
     local: bool
     causal: bool
+    unit: Literal["token", "character"] = "token"
     layers: tuple[LayerInfo, ...]
     prefix_ids: tuple[int, ...]
     suffix_ids: tuple[int, ...]

@@ -51,7 +51,7 @@ class Result(Struct, kw_only=True, frozen=True):
     ci: tuple[float, float]
     scores: dict[str, float]
     diagnostics: dict[str, Any]
-    analyses: dict[str, dict[str, tuple[int, int, int]]] = {}
+    analyses: dict[str, dict[str, dict[str, int | float]]] = {}
     counts: list[tuple[int, int, int]]  # per test sentence: matched, gold, predicted
     predictions: str  # a file name, beside the result's
     gold: str | None = None  # likewise, where the gold trees are not the treebank's own
@@ -81,7 +81,7 @@ class ResultStore:
     def record(self, result: Result) -> dict[str, Any]:
         """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
         fields: dict[str, Any] = msgspec.json.decode(to_json(result))
-        for key in ("format", "version", "counts", "analyses"):
+        for key in ("format", "version", "counts"):
             del fields[key]
         paths = {
             "predictions": str(self.folder / result.predictions),

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from synprobe.errors import SynprobeError
 from synprobe.extract.dump import SplitDump
 from synprobe.extract.encoder import Encoder
+from synprobe.extract.loading import LoadedModel
 from synprobe.extract.models import ModelSource
+from synprobe.extract.placement import placed
 from synprobe.extract.text import build_text, is_unspaced
-from synprobe.extract.tokens import Aligner, TokenisedSplit
+from synprobe.extract.tokens import TokenisedSplit
 from synprobe.hardware import Hardware
 from synprobe.progress import notice, progress_bar
-from synprobe.specs import ExtractSpec, TreebankSpec, select_layers
+from synprobe.specs import ExtractSpec, Pool, TreebankSpec, select_layers
 from synprobe.store.cache import Cache
 from synprobe.store.files import digest, format_size, identity_of, versions
 from synprobe.store.manifest import (
@@ -77,9 +79,9 @@ class _Extraction:
     def __init__(self, spec: ExtractSpec, treebank: Treebank) -> None:
         self._spec = spec
         self._hardware = Hardware.choose(spec.device, spec.precision)
-        self._source = ModelSource.resolve(spec.model, spec.revision)
-        self._tokenizer = self._source.tokenizer()
-        self._aligner = Aligner(self._tokenizer, self._source.name)
+        self._model = LoadedModel(
+            ModelSource.resolve(spec.model, spec.revision, trust_remote_code=spec.trust_remote_code)
+        )
         self._seeds = {
             feature_set_name(setup, seed): seed
             for setup in sorted(spec.setups)
@@ -89,12 +91,14 @@ class _Extraction:
         model = self._encoder(next(iter(self._seeds))).info
         self._layers = select_layers(spec.layers, count=len(model.layers))
 
+        usual_pool: Pool | None = "first" if model.unit == "character" else None
+        pool = None if spec.pool == "none" else spec.pool or usual_pool
         unspaced = is_unspaced(treebank.splits["train"])
         natural = model.causal and unspaced if spec.spacing == "auto" else spec.spacing == "natural"
         self._splits = {
-            split: self._aligner.tokenise(
+            split: self._model.aligner.tokenise(
                 [build_text(s, natural=natural, unspaced=unspaced) for s in sentences],
-                word_rows=spec.pool is not None,
+                word_rows=pool is not None,
             )
             for split, sentences in treebank.splits.items()
         }
@@ -116,7 +120,7 @@ class _Extraction:
             ),
             spacing="natural" if natural else "spaced",
             precision="bfloat16" if self._hardware.precision == "bfloat16" else "float32",
-            pool=spec.pool,
+            pool=pool,
             versions=versions("torch", "transformers"),
             arrays={},
         )
@@ -157,22 +161,23 @@ class _Extraction:
 
     def _dump(self, feature_set: str, splits: list[SplitDump], tokens: int) -> None:
         encoder = self._encoder(feature_set)
-        self._hardware.freeze_products(encoder.model)
-        with progress_bar(feature_set, total=tokens, unit="tokens") as bar:
+        with (
+            placed(encoder, self._hardware, self._spec.device_map) as spread,
+            progress_bar(feature_set, total=tokens, unit="tokens") as bar,
+        ):
             for dump in splits:
-                dump.run(encoder, bar.update)
+                dump.run(encoder, bar.update, in_turn=spread)
 
     def _encoder(self, feature_set: str) -> Encoder:
         if feature_set not in self._loaded:
             self._loaded.clear()  # one model in memory at a time
-            source, seed = self._source, self._seeds[feature_set]
-            model = source.pretrained() if feature_set == "frz" else source.randomised(seed)
-            self._loaded[feature_set] = Encoder(model, source, self._tokenizer, self._aligner)
+            seed = None if feature_set == "frz" else self._seeds[feature_set]
+            self._loaded[feature_set] = self._model.encoder(random_seed=seed)
         return self._loaded[feature_set]
 
     def _small_arrays(self, name: str) -> dict[str, NDArray[Any]]:
         split = self._splits[name]
-        pieces = [(id_, self._aligner.piece(id_)) for id_ in np.unique(split.ids).tolist()]
+        pieces = [(id_, self._model.aligner.piece(id_)) for id_ in np.unique(split.ids).tolist()]
         return {
             f"alignment/{name}/sentences": split.alignment.sentences,
             f"alignment/{name}/words": split.alignment.words,

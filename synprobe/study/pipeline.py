@@ -19,4 +19,4 @@ def extract_and_probe(
     treebank = whole_treebank(extract.treebank)
     check_request(probe, treebank.kinds, treebank.name)  # before the slow stage, not after it
     cache = extract_treebank(extract, treebank, workspace=workspace, force=force)
-    return run_probes(probe, cache=cache, workspace=workspace, force=force)
+    return run_probes(probe, cache=cache, workspace=workspace, model=extract.model, force=force)

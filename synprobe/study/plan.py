@@ -9,7 +9,7 @@ import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.progress import notice
-from synprobe.specs import CACHED_SETUPS, ProbeSpec, select_layers
+from synprobe.specs import CACHED_SETUPS, LINEAR_RECIPES, ProbeSpec, select_layers
 from synprobe.store.manifest import Manifest, feature_set_name
 from synprobe.store.results import Run
 from synprobe.syntax.encodings import DEFAULT_ENCODINGS, get_encoding, require_kind
@@ -44,6 +44,19 @@ def check_request(spec: ProbeSpec, kinds: Sequence[TreeKind], treebank: str) -> 
     searches = (tuple(spec.beams), tuple(spec.scores), spec.shift_pool)
     if not spec.strategies and searches != (ProbeSpec.beams, ProbeSpec.scores, None):
         raise SynprobeError("--beam, --score and --shift-pool are for NAP; add --strategy")
+    if spec.strategies and "ftd" in (spec.setups or ()):
+        raise SynprobeError(
+            "--setup ftd is for --encoding, not --strategy: NAP asks how a model already parses, "
+            "and fine-tuning would teach it the strategy under test"
+        )
+    if (
+        spec.epochs
+        and spec.recipe == "standard"
+        and not (spec.strategies or "ftd" in (spec.setups or ()))
+    ):
+        raise SynprobeError(
+            "--epochs does not apply: the standard linear probe runs to convergence"
+        )
     if "noise" in (spec.setups or ()) and not spec.strategies:
         raise SynprobeError("--setup noise is a baseline for NAP; add --strategy")
 
@@ -62,8 +75,14 @@ def training_run(run: Run) -> Run:
 
 def _linear_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
     names = spec.encodings or [DEFAULT_ENCODINGS[kind] for kind in manifest.treebank.kinds]
-    settings = _linear_settings(spec, manifest)
     inputs = list(_inputs(spec, manifest, "all" if spec.layers is None else spec.layers))
+    if "ftd" in (spec.setups or ()):
+        selection = "last" if spec.layers is None else spec.layers
+        layers = select_layers(selection, count=len(manifest.model.layers))
+        inputs += [
+            {"setup": "ftd", "feature_set": None, "layer": layer, "seed": seed}
+            for seed, layer in product(_seeds(spec, manifest), layers)
+        ]
     for encoding, fields in product(map(get_encoding, dict.fromkeys(names)), inputs):
         yield Run(
             cache=manifest.identity,
@@ -71,14 +90,14 @@ def _linear_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
             encoding=encoding.name,
             recipe=spec.recipe,
             metric=metric_name(encoding.kind, spec.convention),
-            settings=settings,
+            settings=_linear_settings(spec, manifest, fields["setup"]),
             **fields,
         )
 
 
 def _nap_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
     if manifest.pool:
-        raise CacheError("NAP reads tokens, and this cache holds words; extract without --pool")
+        raise CacheError("NAP reads tokens, and this cache holds words; extract with --pool none")
     layers = spec.layers
     if layers is None:
         held = next(iter(manifest.layers_by_feature_set().values()))
@@ -107,12 +126,12 @@ def _seeds(spec: ProbeSpec, manifest: Manifest) -> list[int]:
     return list(dict.fromkeys(spec.seeds or manifest.rnd_seeds() or [0]))
 
 
-def _linear_settings(spec: ProbeSpec, manifest: Manifest) -> dict[str, Any]:
-    recipe = spec.linear_recipe
+def _linear_settings(spec: ProbeSpec, manifest: Manifest, setup: str) -> dict[str, Any]:
+    recipe = LINEAR_RECIPES[spec.recipe]
     if manifest.pool and spec.pool not in (None, manifest.pool):
         raise CacheError(
             f"this cache holds word rows pooled by {manifest.pool!r}; for --pool {spec.pool}, "
-            "extract again without --pool"
+            "extract again with --pool none"
         )
     usual = recipe.causal_pool if manifest.model.causal else "first"
     return {
@@ -122,7 +141,7 @@ def _linear_settings(spec: ProbeSpec, manifest: Manifest) -> dict[str, Any]:
         "precision": spec.precision,
         "factored": recipe.factored,
         "label_splits": recipe.label_splits,
-        **asdict(recipe.fit),
+        **asdict(spec.linear_fit(setup)),
     }
 
 

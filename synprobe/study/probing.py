@@ -1,14 +1,13 @@
 """The probe stage: from a spec and a cache to stored results."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from synprobe.progress import notice
 from synprobe.specs import ProbeSpec
 from synprobe.store.cache import Cache
-from synprobe.store.results import Result, ResultStore
+from synprobe.store.results import Result, ResultStore, Run
 from synprobe.store.workspace import Workspace
 from synprobe.study.plan import needed_kinds, plan_runs
 
@@ -25,6 +24,7 @@ def run_probes(
     """One record per run, as `probe --json` prints them. Stored results are reused.
 
     Without `cache`, the workspace's only fitting one is used; `model` and `treebank` narrow that.
+    To fine-tune a local model, `model` names its folder.
     """
     space = Workspace(workspace)
     kinds = needed_kinds(spec)
@@ -48,16 +48,34 @@ def run_probes(
     if results:
         notice(f"Reusing {len(results)} stored results; --force redoes them.")
     if missing := [run for run in runs if run.name not in results]:
-        from synprobe.study.linear_runs import run_linear
-        from synprobe.study.nap_runs import run_nap
-        from synprobe.study.session import Session
-
-        session = Session(cache, spec, space)
-        runners: dict[str, Callable[..., Iterator[Result]]] = {
-            "linear": run_linear,
-            "nap": partial(run_nap, decode_dev=need_dev, force=force),
-        }
-        for probe in dict.fromkeys(run.probe for run in missing):
-            for result in runners[probe](session, [run for run in missing if run.probe == probe]):
-                results[result.run.name] = result
+        computed = _compute(
+            cache, spec, space, missing, model=model, need_dev=need_dev, force=force
+        )
+        results |= {result.run.name: result for result in computed}
     return [store.record(results[run.name]) for run in runs]
+
+
+def _compute(
+    cache: Cache,
+    spec: ProbeSpec,
+    workspace: Workspace,
+    runs: Sequence[Run],
+    *,
+    model: str | None,
+    need_dev: bool,
+    force: bool,
+) -> Iterator[Result]:
+    # Imported here: stored results need no torch, and only fine-tuning needs transformers.
+    from synprobe.study.linear_runs import run_linear
+    from synprobe.study.nap_runs import run_nap
+    from synprobe.study.session import Session
+
+    session = Session(cache, spec, workspace)
+    if linear := [run for run in runs if run.probe == "linear" and run.setup != "ftd"]:
+        yield from run_linear(session, linear)
+    if nap := [run for run in runs if run.probe == "nap"]:
+        yield from run_nap(session, nap, decode_dev=need_dev, force=force)
+    if tuned := [run for run in runs if run.setup == "ftd"]:
+        from synprobe.study.finetune_runs import run_finetuning
+
+        yield from run_finetuning(session, tuned, model=model, force=force)

@@ -13,6 +13,7 @@ from synprobe.store.files import digest, versions
 from synprobe.store.manifest import feature_array
 from synprobe.store.results import Result, ResultStore, Run
 from synprobe.store.workspace import Workspace
+from synprobe.syntax.analyses import analyse
 from synprobe.syntax.metrics import evaluate
 from synprobe.syntax.tree_files import SUFFIXES, format_trees
 from synprobe.syntax.trees import Sentence, TreeKind
@@ -96,6 +97,7 @@ class Session:
                 "device": self.hardware.device.type,
                 "precision": self.hardware.precision,
             },
+            analyses=analyse(kind, gold, trees, self.spec.convention),
             counts=[tuple(row) for row in evaluation.headline.rows.tolist()],
             predictions=predictions,
             versions=self._versions,

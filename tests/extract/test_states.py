@@ -196,7 +196,7 @@ def test_windows_keep_every_token_once_with_context(tokens, size, causal):
 
 @given(st.lists(st.integers(1, 30)), st.integers(1, 80), st.booleans())
 def test_batches_hold_everything_within_the_budget(lengths, budget, pad):
-    groups = [lengths[span] for span in batches(lengths, budget, pad=pad)]
+    groups = [lengths[span] for span in batches(lengths, budget, least_filled=not pad)]
     assert [length for group in groups for length in group] == lengths
     assert all(len(group) == 1 or max(group) * len(group) <= budget for group in groups)
     assert pad or all(len(set(group)) == 1 for group in groups)
