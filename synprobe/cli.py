@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import synprobe
+from synprobe import cli_cache
 from synprobe import cli_options as options
 from synprobe.cli_options import joined, names, numbers
 from synprobe.errors import SynprobeError
@@ -21,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 treebank_app = typer.Typer(help="Inspect treebanks and encodings.", no_args_is_help=True)
+app.add_typer(cli_cache.app, name="cache")
 app.add_typer(treebank_app, name="treebank")
 
 _LAYERS = "6, 0,6,12, 4-8, last or all. Layer 0 is the embeddings."
@@ -56,7 +58,8 @@ def extract(
         Option(help="Store a row per word, to save disk. Default: none; first for CANINE."),
     ] = ExtractSpec.pool,
     spacing: options.Spacing = ExtractSpec.spacing,
-    cache: Annotated[Path | None, Option(help="Put the cache here, not in the workspace.")] = None,
+    backend: options.Format = ExtractSpec.backend,
+    cache: options.CacheTarget = None,
     treebank: options.Treebank = None,
     train: options.SplitPath = None,
     dev: options.SplitPath = None,
@@ -86,7 +89,10 @@ def probe(
     model: Annotated[
         str | None, Option(help="Choose the cache by its model. For ftd, a local model's folder.")
     ] = None,
-    treebank: Annotated[str | None, Option(help="Choose the cache by its treebank.")] = None,
+    treebank: Annotated[
+        str | None,
+        Option(help="Choose the cache by its treebank. For a cache without one, your copy."),
+    ] = None,
     layer: Annotated[
         str | None,
         Option(help=f"{_LAYERS} Default: all; for NAP the middle one, for ftd the last."),
@@ -109,6 +115,12 @@ def probe(
     ] = ProbeSpec.pool,
     convention: options.Convention = ProbeSpec.convention,
     as_json: options.Json = False,
+    train: options.SplitPath = None,
+    dev: options.SplitPath = None,
+    test: options.SplitPath = None,
+    dialect: options.Dialect = TreebankSpec.dialect,
+    charset: options.Charset = TreebankSpec.charset,
+    split_seed: options.SplitSeed = TreebankSpec.split_seed,
     workspace: options.Workspace = None,
     device: options.Device = ProbeSpec.device,
     precision: options.Precision = ProbeSpec.precision,
@@ -118,9 +130,9 @@ def probe(
     force: options.Force = False,
 ) -> None:
     """Train probes on cached states, decode trees and score them."""
-    spec = _probe_spec(context.params)
+    spec, source = _probe_spec(context.params), _treebank_spec(context.params)
     records = synprobe.run_probes(
-        spec, cache=cache, workspace=workspace, model=model, treebank=treebank, force=force
+        spec, cache=cache, workspace=workspace, model=model, treebank=source, force=force
     )
     _print_records(records, as_json)
 
@@ -253,7 +265,7 @@ def _extract_spec(given: dict[str, Any]) -> ExtractSpec:
         setups=names(given["setup"]) or (),
         layers=given["layer"],
         seeds=numbers("--seed", given["seed"]) or (),
-        **_taken(given, "model", "revision", "spacing", "pool"),
+        **_taken(given, "model", "revision", "spacing", "pool", "backend"),
         **_taken(given, "precision", "device", "device_map", "batch_tokens", "trust_remote_code"),
     )
 

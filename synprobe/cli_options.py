@@ -43,6 +43,13 @@ Convention = Annotated[
     specs.Convention,
     Option("--convention", help="Which brackets count in F1. evalb: all, punctuation too."),
 ]
+Format = Annotated[
+    specs.Format | None,
+    Option("--format", help="How the arrays are stored. Default: as they are now, else zarr."),
+]
+CacheTarget = Annotated[
+    Path | None, Option("--cache", help="Put the cache in this folder, not in the workspace.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Out = Annotated[Path | None, Option("--out", help="Write to this file, not to standard output.")]
 

@@ -10,6 +10,7 @@ from synprobe.errors import SynprobeError, require_choice
 
 Pool = Literal["first", "last", "mean"]
 StoredPool = Literal["first", "last", "mean", "none"]
+Format = Literal["zarr", "hdf5"]
 Spacing = Literal["auto", "spaced", "natural"]
 Precision = Literal["auto", "float32", "bfloat16"]
 RecipeName = Literal["standard", "paper"]
@@ -51,6 +52,7 @@ class ExtractSpec:
     setups: Sequence[str] = CACHED_SETUPS
     layers: str | int = "all"
     seeds: Sequence[int] = (0,)
+    backend: Format | None = None  # by default that of an existing cache, else zarr
     spacing: Spacing = "auto"
     pool: StoredPool | None = None  # by default none, but first for a character model
     precision: Precision = "auto"
@@ -62,6 +64,7 @@ class ExtractSpec:
     def __post_init__(self) -> None:
         _require_choices("setup", self.setups, CACHED_SETUPS)
         _require_seeds(self.seeds)
+        require_choice("format", self.backend or "zarr", get_args(Format))
         require_choice("spacing", self.spacing, get_args(Spacing))
         require_choice("pooling", self.pool or "first", get_args(StoredPool))
         require_choice("precision", self.precision, get_args(Precision))

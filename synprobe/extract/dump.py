@@ -16,7 +16,9 @@ from synprobe.extract.tokens import TokenisedSplit, sentence_ids
 from synprobe.hardware import Hardware, mean_of_rows
 from synprobe.specs import Pool
 from synprobe.store.alignment import Indices
-from synprobe.store.writer import CacheWriter, RowSink
+from synprobe.store.manifest import ArrayInfo
+from synprobe.store.row_sink import RowSink
+from synprobe.store.writer import CacheWriter
 
 # A CPU is at full rate once a batch's activations fill its cache; a GPU needs far more.
 _CPU_BATCH_TOKENS = 512
@@ -138,4 +140,4 @@ class SplitDump:
         if sink.info.dtype == "float32" or _FLOAT16_PEAKS[0] <= peak <= _FLOAT16_PEAKS[1]:
             sink.add(start, rows.numpy())
         else:
-            self._writer.restart(sink.name, *sink.info.shape, "float32")
+            self._writer.restart(sink.name, ArrayInfo.planned(*sink.info.shape, "float32"))

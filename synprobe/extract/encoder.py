@@ -68,6 +68,11 @@ class Encoder:
             - len(suffix),
         )
 
+    def weight_sample(self) -> list[float]:
+        matrices = [parameter for parameter in self.model.parameters() if parameter.dim() == 2]
+        sample: list[float] = matrices[len(matrices) // 2][-1, :8].tolist()
+        return sample
+
     def token_states(
         self, sentences: Sequence[Indices], layers: Sequence[int], hardware: Hardware, budget: int
     ) -> list[Tensor]:

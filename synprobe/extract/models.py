@@ -16,6 +16,8 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from synprobe.errors import ModelError
+from synprobe.store.files import printable
+from synprobe.store.manifest import ModelInfo
 
 _MODEL_FILES = ("*.json", "*.txt", "*.model", "*.py", "*.safetensors", "pytorch_model*.bin")
 
@@ -40,6 +42,21 @@ class ModelSource:
         return cls.in_folder(model, trust_remote_code=trust_remote_code)
 
     @classmethod
+    def recorded(cls, info: ModelInfo, folder: str | None, *, trust_remote_code: bool) -> Self:
+        """The very model that a cache was made with."""
+        if not info.local:
+            return cls.on_hub(info.name, info.revision, trust_remote_code=trust_remote_code)
+        if folder is None:
+            raise ModelError(
+                f"this needs the local model {info.name}; a cache holds no paths, "
+                "so name that folder with --model"
+            )
+        source = cls.in_folder(folder, trust_remote_code=trust_remote_code)
+        if source.revision != info.revision:
+            raise ModelError(f"the files in {folder} are not those that this cache was made with")
+        return source
+
+    @classmethod
     def on_hub(cls, model: str, revision: str | None, *, trust_remote_code: bool) -> Self:
         commit = _commit(model, revision)
         if Path(model).is_dir():  # transformers would load the folder, and say nothing
@@ -58,7 +75,7 @@ class ModelSource:
 
     @property
     def name(self) -> str:
-        return Path(self.location).name if self.local else self.location
+        return printable(Path(self.location).name) if self.local else self.location
 
     def config(self) -> Any:
         with self._loading("config"):

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from synprobe import __version__
 
@@ -22,6 +24,14 @@ def digest(content: Any) -> str:
 
 def identity_of(description: Any) -> str:
     return digest(msgspec.json.encode(description, order="sorted"))
+
+
+def as_column(content: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(content, dtype=np.uint8)[:, None]
+
+
+def printable(name: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in name)
 
 
 def slug(text: str) -> str:
@@ -56,4 +66,4 @@ def to_json(value: Any) -> bytes:
 
 
 def format_size(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

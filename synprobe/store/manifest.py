@@ -1,27 +1,36 @@
 """The manifest: all that a cache holds. docs/cache-format.md specifies it."""
 
 import math
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from synprobe.errors import CacheError
-from synprobe.specs import Pool
+from synprobe.specs import SPLITS, Pool
+from synprobe.store.files import identity_of, to_json
 from synprobe.syntax.trees import TreeKind
 
 MANIFEST = "manifest.json"
+CARD = "README.md"
 FORMAT_VERSION = 1
+MAX_MANIFEST_BYTES = 64 * 2**20
+MAX_CHUNK_BYTES = 64 * 2**20
+MAX_WIDTH = 32_768
 _CHUNK_BYTES = 4 * 2**20
 
 Dtype = Literal["float16", "float32", "int64", "uint8"]
+Size = Annotated[int, Meta(ge=1, le=2**40)]
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32,64}\Z")]
+# Shown in terminals, so it holds no control characters.
+Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z", max_length=1_000)]
 
 
 class ArrayInfo(Struct, kw_only=True):
-    shape: tuple[int, int]
+    shape: tuple[Size, Size]
     dtype: Dtype
-    chunk_rows: int
+    chunk_rows: Size
     hashes: list[str]  # empty strings mark chunks still to be written
 
     @classmethod
@@ -39,18 +48,26 @@ class ArrayInfo(Struct, kw_only=True):
         return range(start // self.chunk_rows, (stop - 1) // self.chunk_rows + 1)
 
     @property
+    def chunks(self) -> range:
+        return range(len(self.hashes))
+
+    @property
     def row_bytes(self) -> int:
         return self.shape[1] * np.dtype(self.dtype).itemsize
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.chunk_rows * self.row_bytes
 
 
 class LayerInfo(Struct, kw_only=True, frozen=True):
     description: str
-    width: int
+    width: Annotated[int, Meta(ge=1, le=MAX_WIDTH)]
 
 
 class ModelInfo(Struct, kw_only=True, frozen=True):
-    name: str
-    revision: str  # the commit, or for a local folder the digest of its files
+    name: Line
+    revision: Digest  # the commit, or for a local folder the digest of its files
     local: bool
     causal: bool
     unit: Literal["token", "character"] = "token"
@@ -63,26 +80,26 @@ class ModelInfo(Struct, kw_only=True, frozen=True):
 class SplitInfo(Struct, kw_only=True, frozen=True):
     digest: str
     token_digest: str
-    sentences: int
-    words: int
-    tokens: int
+    sentences: Size
+    words: Size
+    tokens: Size
     unknown_words: int  # words that start with the unknown token
     tokenless_words: int  # words that gave no token and were given the unknown one
     windowed_sentences: int
 
 
 class TreebankInfo(Struct, kw_only=True, frozen=True):
-    name: str
-    kinds: tuple[TreeKind, ...]
+    name: Line
+    kinds: Annotated[tuple[TreeKind, ...], Meta(min_length=1)]
     synthetic: bool
-    notes: tuple[str, ...]
+    notes: tuple[Line, ...]
     splits: dict[str, SplitInfo]
 
 
 class Manifest(Struct, kw_only=True):
     format: Literal["synprobe-cache"] = "synprobe-cache"
     version: int = FORMAT_VERSION
-    identity: str
+    identity: Digest
     backend: str
     model: ModelInfo
     treebank: TreebankInfo
@@ -90,13 +107,20 @@ class Manifest(Struct, kw_only=True):
     precision: Literal["float32", "bfloat16"]
     pool: Pool | None  # None: rows are tokens
     versions: dict[str, str]
+    twins: dict[str, list[float]] = {}  # a few weights of each random model, to tell them apart
     arrays: dict[str, ArrayInfo]
+
+    @property
+    def holds_treebank(self) -> bool:
+        parts = ("sentences", "token_ids", "pieces")
+        return all(f"text/{split}/{part}" in self.arrays for split in SPLITS for part in parts)
 
     def layers_by_feature_set(self) -> dict[str, list[int]]:
         held: dict[str, list[int]] = {}
         for name in self.arrays:
             feature_set, split, layer = name.split("/")
-            if split == "test" and layer.isdigit():
+            is_whole = all(f"{feature_set}/{other}/{layer}" in self.arrays for other in SPLITS)
+            if split == "test" and layer.isdigit() and is_whole:
                 held.setdefault(feature_set, []).append(int(layer))
         return {feature_set: sorted(held[feature_set]) for feature_set in sorted(held)}
 
@@ -117,18 +141,20 @@ def feature_array(feature_set: str, split: str, layer: int) -> str:
     return f"{feature_set}/{split}/{layer}"
 
 
-class _Header(Struct):
-    version: int
+def encode_manifest(manifest: Manifest) -> bytes:
+    fields = msgspec.to_builtins(manifest)
+    fields["arrays"] = dict(sorted(fields["arrays"].items()))
+    return to_json(fields | {"checksum": identity_of(fields)})
 
 
-def parse_manifest(content: bytes, source: object) -> Manifest:
-    try:
-        version = msgspec.json.decode(content, type=_Header).version
-        if version > FORMAT_VERSION:
-            raise CacheError(
-                f"{source} has format version {version}, and this synprobe reads up to "
-                f"{FORMAT_VERSION}; upgrade synprobe"
-            )
-        return msgspec.json.decode(content, type=Manifest)
-    except msgspec.DecodeError as error:
-        raise CacheError(f"the manifest of {source} is damaged: {error}") from None
+def decode_manifest(content: bytes, source: object) -> Manifest:
+    fields = msgspec.json.decode(content, type=dict[str, Any])
+    version = fields.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise CacheError(
+            f"{source} has format version {version}, and this synprobe reads up to "
+            f"{FORMAT_VERSION}; upgrade synprobe"
+        )
+    if fields.pop("checksum", None) != identity_of(fields):
+        raise ValueError("its checksum differs")
+    return msgspec.convert(fields, Manifest)

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from synprobe.errors import CacheError
 from synprobe.specs import WORKSPACE, WORKSPACE_VARIABLE
+from synprobe.store.backends import BACKENDS
 from synprobe.store.cache import UNFINISHED_SUFFIX, Cache
+from synprobe.store.card import summarise
 from synprobe.store.files import slug
 from synprobe.store.manifest import MANIFEST, Manifest
 
@@ -18,22 +21,30 @@ class Workspace:
         self.probes_folder = self.root / "probes"
         self.results_folder = self.root / "results"
 
-    def cache_path(self, manifest: Manifest) -> Path:
+    def cache_path(self, manifest: Manifest, backend: str | None = None) -> Path:
         """Where this cache is or belongs. Another name for the same model finds the same one."""
-        ending = f"--{slug(manifest.identity[:10])}"
-        for path in sorted(self.caches_folder.glob(f"[!.]*{ending}*")):
-            return path.with_name(path.name.removesuffix(UNFINISHED_SUFFIX))
-        model = slug(short_name(manifest.model.name))
-        return self.caches_folder / f"{model}--{slug(manifest.treebank.name)}{ending}"
+        endings = {name: f"--{manifest.identity[:10]}-{name}" for name in BACKENDS}
+        for path in self.cache_folders():
+            name = path.name.removesuffix(UNFINISHED_SUFFIX)
+            if name.endswith(endings[backend] if backend else tuple(endings.values())):
+                return path.with_name(name)
+        names = f"{slug(short_name(manifest.model.name))}--{slug(manifest.treebank.name)}"
+        return self.caches_folder / (names + endings[backend or manifest.backend])
+
+    def cache_folders(self) -> list[Path]:
+        return sorted(path for path in self.caches_folder.glob("[!.]*") if path.is_dir())
 
     def caches(self) -> list[Cache]:
-        folders = (path.parent for path in sorted(self.caches_folder.glob(f"*/{MANIFEST}")))
-        return [Cache(folder) for folder in folders if folder.suffix != UNFINISHED_SUFFIX]
+        finished = (path for path in self.cache_folders() if path.suffix != UNFINISHED_SUFFIX)
+        return [Cache(path) for path in finished if (path / MANIFEST).exists()]
 
-    def open_cache(self, name: str | Path) -> Cache:
-        """By path, or by its name in this workspace."""
-        inside = self.caches_folder / name
-        return Cache(inside if not Path(name).exists() and inside.exists() else name)
+    def locate(self, name: str | Path) -> Path:
+        """A cache by its path, or by its name in this workspace."""
+        for path in (Path(name), self.caches_folder / name):
+            if path.exists():
+                return path
+        unfinished = self.caches_folder / f"{name}{UNFINISHED_SUFFIX}"
+        return unfinished if unfinished.exists() else Path(name)
 
     def only_cache(
         self,
@@ -51,7 +62,7 @@ class Workspace:
             cache
             for cache in caches
             if (model is None or short_name(model) == short_name(cache.manifest.model.name))
-            and (treebank is None or cache.manifest.treebank.name in _names_of(Path(treebank)))
+            and (treebank is None or _may_be_of(cache.manifest, Path(treebank)))
         ]
         if not named:
             raise CacheError(f"no cache has that --model and --treebank; there are:{_list(caches)}")
@@ -64,12 +75,33 @@ class Workspace:
         return fitting[0]
 
 
+def open_cache(name: str | Path | None = None, *, workspace: str | Path | None = None) -> Cache:
+    """By path or name; with neither, the workspace's only cache."""
+    space = Workspace(workspace)
+    return space.only_cache() if name is None else Cache(space.locate(name))
+
+
+def list_caches(workspace: str | Path | None = None) -> list[dict[str, Any]]:
+    entries = []
+    for path in Workspace(workspace).cache_folders():
+        entry = {"name": path.name, "path": str(path), "state": "unfinished"}
+        if path.suffix != UNFINISHED_SUFFIX:
+            try:
+                entry |= {"state": "finished", **summarise(Cache(path).manifest)}
+            except CacheError:
+                entry["state"] = "unreadable"
+        entries.append(entry)
+    return entries
+
+
 def short_name(model: str) -> str:
     return Path(model).name or model
 
 
-def _names_of(path: Path) -> tuple[str, ...]:
-    return path.name, path.stem, path.resolve().name
+def _may_be_of(manifest: Manifest, treebank: Path) -> bool:
+    # Without its treebank a cache is matched by digest, whatever the user's copy is called.
+    names = (treebank.name, treebank.stem, treebank.resolve().name)
+    return manifest.treebank.name in names or not manifest.holds_treebank
 
 
 def _list(caches: list[Cache]) -> str:

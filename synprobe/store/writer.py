@@ -1,7 +1,12 @@
-"""Writing a cache: chunks first, the manifest last, one writer at a time."""
+"""Writing a cache: chunks first, the manifest last, one writer at a time.
+
+Work in progress is listed in a journal, never in the manifest. The journal is a hint only: a
+chunk counts as done when it reads back with the hash that is listed for it.
+"""
 
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -11,102 +16,191 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from synprobe.errors import CacheError
+from synprobe.errors import CacheError, ModelError
 from synprobe.progress import notice
-from synprobe.store.backends import open_backend
-from synprobe.store.cache import UNFINISHED_SUFFIX, Cache, DamagedChunkError, read_checked
-from synprobe.store.files import digest, format_size, to_json, write_whole
-from synprobe.store.manifest import MANIFEST, ArrayInfo, Dtype, Manifest
+from synprobe.store.backends import backend_class
+from synprobe.store.cache import (
+    UNFINISHED_SUFFIX,
+    Cache,
+    DamagedChunkError,
+    parse_manifest,
+    read_checked,
+)
+from synprobe.store.files import digest, format_size, write_whole
+from synprobe.store.manifest import MANIFEST, ArrayInfo, Dtype, Manifest, encode_manifest
+
+JOURNAL = "journal.json"
+_JOURNAL_SECONDS = 5
 
 
 class CacheWriter:
-    """Starts a cache, or adds to and mends a finished one. Get one from `writing`."""
+    """Starts or resumes a cache, or adds to and mends a finished one. Get one from `writing`."""
 
-    def __init__(self, path: Path, manifest: Manifest, *, force: bool) -> None:
+    def __init__(self, path: Path, wanted: Manifest, *, backend: str | None) -> None:
         self.path = path
-        self._force = force
-        self._is_new = not path.exists() or (path.is_dir() and not any(path.iterdir()))
-        if not self._is_new:
-            manifest = _same_cache(path, manifest)
-        self.manifest = msgspec.structs.replace(manifest, arrays=dict(manifest.arrays))
-        self._folder = Path(f"{path}{UNFINISHED_SUFFIX}") if self._is_new else path
-        self._backend = open_backend(manifest.backend, self._folder, writable=True)
+        is_new = not path.exists() or (path.is_dir() and not any(path.iterdir()))
+        self._published = None if is_new else _same_cache(path, wanted, backend)
+        self._folder = Path(f"{path}{UNFINISHED_SUFFIX}") if is_new else path
+        _require_no_links(self._folder)
+        journal = self._read_journal(wanted.identity, backend)
+        base = (
+            self._published
+            or journal
+            or msgspec.structs.replace(wanted, backend=backend or wanted.backend)
+        )
+        self._begun = dict(journal.arrays) if journal else {}
+        self.manifest = msgspec.structs.replace(
+            base,
+            arrays=dict(self._published.arrays) if self._published else {},
+            twins=(journal.twins if journal else {}) | base.twins,
+        )
+        self._backend = backend_class(base.backend)(self._folder, one_file=False)
         self._to_create: set[str] = set()
+        self._journal_time = time.monotonic()
 
-    def declare(self, name: str, rows: int, width: int, dtype: Dtype) -> None:
+    def declare(self, name: str, planned: ArrayInfo, *, force: bool = False) -> None:
         """Ask for an array. Those of its chunks that are there and sound are kept."""
-        info = self.manifest.arrays.get(name)
-        if info is None:
-            self.restart(name, rows, width, dtype)
+        known = self.manifest.arrays.get(name) or self._begun.get(name)
+        if known is None or force:
+            self.restart(name, planned)
             return
-        for chunk in range(len(info.hashes)):
-            try:
-                read_checked(self._backend, name, info, chunk)
-            except DamagedChunkError:
-                info.hashes[chunk] = ""
-        if self._force or not any(info.hashes):
-            self.restart(name, rows, width, info.dtype)
+        hashes = [
+            hash_ if hash_ and self._is_sound(name, known, c) else ""
+            for c, hash_ in enumerate(known.hashes)
+        ]
+        if any(hashes):
+            self.manifest.arrays[name] = msgspec.structs.replace(known, hashes=hashes)
+        else:
+            self.restart(name, known)
 
-    def restart(self, name: str, rows: int, width: int, dtype: Dtype) -> None:
-        self.manifest.arrays[name] = ArrayInfo.planned(rows, width, dtype)
+    def restart(self, name: str, layout: ArrayInfo) -> None:
+        self.manifest.arrays[name] = msgspec.structs.replace(
+            layout, hashes=[""] * len(layout.hashes)
+        )
         self._to_create.add(name)
+
+    def claim_twin(self, feature_set: str, sample: Sequence[float]) -> None:
+        """One seed can give other weights under another torch, and the two must never mix."""
+        known = self.manifest.twins.setdefault(feature_set, list(sample))
+        if len(known) != len(sample) or not np.allclose(known, sample, rtol=1e-3, atol=1e-6):
+            raise CacheError(
+                f"{self.path} holds another random model as {feature_set}, made under other "
+                "library versions; choose another --seed"
+            )
 
     def missing_chunks(self, name: str) -> set[int]:
         return {chunk for chunk, known in enumerate(self.manifest.arrays[name].hashes) if not known}
 
     def bytes_to_write(self) -> int:
-        arrays = self.manifest.arrays.values()
-        return sum(info.hashes.count("") * info.chunk_rows * info.row_bytes for info in arrays)
+        return sum(
+            info.hashes.count("") * info.chunk_bytes for info in self.manifest.arrays.values()
+        )
 
     def require_space(self) -> None:
-        needed, free = self.bytes_to_write(), shutil.disk_usage(self.path.parent).free
-        if needed > free:
-            raise CacheError(
-                f"the cache needs {format_size(needed)} but {self.path.parent} has "
-                f"{format_size(free)} free; use fewer layers (--layer), word rows (--pool) "
-                "or another disk (--workspace)"
-            )
+        require_space(self.path.parent, self.bytes_to_write())
 
     def write_chunk(self, name: str, chunk: int, rows: NDArray[Any]) -> None:
         info = self.manifest.arrays[name]
         if name in self._to_create:
-            self._backend.create(name, info)
-            self._to_create.remove(name)
+            self._begin(name, info)
         rows = np.ascontiguousarray(rows, dtype=info.dtype)
         self._backend.write_chunk(name, info, chunk, rows)
         info.hashes[chunk] = digest(rows)
+        if time.monotonic() - self._journal_time >= _JOURNAL_SECONDS:
+            self.write_journal()
 
     def put(self, name: str, rows: NDArray[Any]) -> None:
-        self.declare(name, rows.shape[0], rows.shape[1], cast(Dtype, rows.dtype.name))
+        self.declare(
+            name, ArrayInfo.planned(len(rows), rows.shape[1], cast(Dtype, rows.dtype.name))
+        )
         for chunk in self.missing_chunks(name):
             self.write_chunk(name, chunk, rows[self.manifest.arrays[name].rows_of(chunk)])
 
+    def write_journal(self) -> None:
+        if self._folder.exists():
+            listed = msgspec.structs.replace(
+                self.manifest, arrays=self._begun | self.manifest.arrays
+            )
+            write_whole(self._folder / JOURNAL, encode_manifest(listed))
+        self._journal_time = time.monotonic()
+
     def commit(self) -> None:
         assert not self.bytes_to_write(), "a manifest lists whole arrays only"
-        write_whole(self._folder / MANIFEST, to_json(self.manifest))
-        if self._is_new:
+        for pattern in (".*.tmp", "*.partial"):  # of writes that a crash cut short
+            for stray in list(self._folder.rglob(pattern)):
+                stray.unlink()
+        if self.manifest != self._published:
+            write_whole(self._folder / MANIFEST, encode_manifest(self.manifest))
+        if self._folder != self.path:
             with suppress(FileNotFoundError):
                 self.path.rmdir()
-            self._folder.rename(self.path)
+            self._folder = self._folder.rename(self.path)
+        # The journal stays if it lists work that this command did not ask for.
+        if self._begun.keys() <= self.manifest.arrays.keys():
+            (self._folder / JOURNAL).unlink(missing_ok=True)
 
     def discard(self) -> None:
-        if self._is_new:
+        if self._published is None and not self._begun:
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _begin(self, name: str, info: ArrayInfo) -> None:
+        if self._published and name in self._published.arrays:
+            # Unlisted while it is rewritten, so that a crash leaves a smaller but valid cache.
+            del self._published.arrays[name]
+            write_whole(self._folder / MANIFEST, encode_manifest(self._published))
+        self._backend.create(name, info)
+        self._to_create.remove(name)
 
-def _same_cache(path: Path, wanted: Manifest) -> Manifest:
-    found = Cache(path).manifest
-    if found.identity != wanted.identity:
+    def _is_sound(self, name: str, info: ArrayInfo, chunk: int) -> bool:
+        with suppress(DamagedChunkError):
+            read_checked(self._backend, name, info, chunk)
+            return True
+        return False
+
+    def _read_journal(self, identity: str, backend: str | None) -> Manifest | None:
+        try:
+            journal = parse_manifest((self._folder / JOURNAL).read_bytes(), self._folder)
+        except (FileNotFoundError, CacheError):
+            return None
+        if journal.identity != identity or backend not in (None, journal.backend):
+            raise CacheError(
+                f"{self._folder} holds unfinished work on another cache; "
+                "finish that, or remove it with `synprobe cache rm`"
+            )
+        notice("Carrying on from where an earlier run stopped.")
+        return journal
+
+
+def require_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise CacheError(
+            f"the cache needs {format_size(needed)} but {folder} has {format_size(free)} free; "
+            "use fewer layers (--layer) or another disk"
+        )
+
+
+def _same_cache(path: Path, wanted: Manifest, backend: str | None) -> Manifest:
+    cache = Cache(path)
+    found = cache.manifest
+    if cache.one_file:
+        raise CacheError(f"{path} is a one-file cache, which cannot change; import it first")
+    if found.identity != wanted.identity or backend not in (None, found.backend):
         raise CacheError(
             f"{path} holds another cache ({found.model.name} on {found.treebank.name}, "
-            f"{found.precision}, {found.spacing}); choose another --cache"
+            f"{found.precision}, {found.spacing}, {found.backend}); choose another --cache"
         )
     return found
 
 
+def _require_no_links(folder: Path) -> None:
+    for path in (folder, *folder.rglob("*")):
+        if path.is_symlink():
+            raise CacheError(f"{path} is a link, and a cache may hold none")
+
+
 @contextmanager
-def writing(path: Path, manifest: Manifest, *, force: bool = False) -> Iterator[CacheWriter]:
-    path = path.resolve()
+def locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     try:
@@ -115,35 +209,24 @@ def writing(path: Path, manifest: Manifest, *, force: bool = False) -> Iterator[
         notice(f"Waiting for another process that is writing {path}.")
         lock.acquire()
     try:
-        writer = CacheWriter(path, manifest, force=force)
-        try:
-            yield writer
-        except BaseException:
-            writer.discard()
-            raise
-        writer.commit()
+        yield
     finally:
         lock.release()
 
 
-class RowSink:
-    """Gathers rows that arrive in order into whole chunks, and writes those that are missing."""
-
-    def __init__(self, writer: CacheWriter, name: str) -> None:
-        self.info = writer.manifest.arrays[name]
-        self.name = name
-        self._writer = writer
-        self._missing = writer.missing_chunks(name)
-        self._parts: list[NDArray[Any]] = []
-
-    def wants(self, start: int, stop: int) -> bool:
-        return not self._missing.isdisjoint(self.info.chunks_over(start, stop))
-
-    def add(self, start: int, rows: NDArray[Any]) -> None:
-        stop = start + len(rows)
-        for chunk in sorted(self._missing.intersection(self.info.chunks_over(start, stop))):
-            span = self.info.rows_of(chunk)
-            self._parts.append(rows[max(span.start - start, 0) : span.stop - start])
-            if stop >= span.stop:
-                self._writer.write_chunk(self.name, chunk, np.concatenate(self._parts))
-                self._parts = []
+@contextmanager
+def writing(path: Path, manifest: Manifest, *, backend: str | None = None) -> Iterator[CacheWriter]:
+    """`backend` insists on one. Without it an existing cache keeps its own."""
+    path = path.resolve()
+    with locked(path):
+        writer = CacheWriter(path, manifest, backend=backend)
+        try:
+            yield writer
+        except (ModelError, DamagedChunkError):  # the same command would only fail again
+            writer.discard()
+            raise
+        except BaseException:
+            with suppress(OSError):
+                writer.write_journal()
+            raise
+        writer.commit()

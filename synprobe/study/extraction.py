@@ -1,12 +1,7 @@
 """The extract stage: from a spec to a finished cache."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from synprobe.errors import SynprobeError
 from synprobe.extract.dump import SplitDump
@@ -14,15 +9,16 @@ from synprobe.extract.encoder import Encoder
 from synprobe.extract.loading import LoadedModel
 from synprobe.extract.models import ModelSource
 from synprobe.extract.placement import placed
-from synprobe.extract.text import build_text, is_unspaced
+from synprobe.extract.text import is_unspaced
 from synprobe.extract.tokens import TokenisedSplit
 from synprobe.hardware import Hardware
 from synprobe.progress import notice, progress_bar
 from synprobe.specs import ExtractSpec, Pool, TreebankSpec, select_layers
 from synprobe.store.cache import Cache
-from synprobe.store.files import digest, format_size, identity_of, versions
+from synprobe.store.files import as_column, digest, format_size, identity_of, printable, versions
 from synprobe.store.manifest import (
     FORMAT_VERSION,
+    ArrayInfo,
     Manifest,
     SplitInfo,
     TreebankInfo,
@@ -31,6 +27,7 @@ from synprobe.store.manifest import (
 )
 from synprobe.store.workspace import Workspace
 from synprobe.store.writer import CacheWriter, writing
+from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank
 from synprobe.syntax.loading import load_treebank
 from synprobe.syntax.treebank import Treebank, serialise_sentences
 
@@ -56,9 +53,11 @@ def extract_treebank(
     force: bool,
 ) -> Cache:
     extraction = _Extraction(spec, treebank)
-    path = Path(cache) if cache else Workspace(workspace).cache_path(extraction.manifest)
-    with writing(path, extraction.manifest, force=force) as writer:
-        extraction.fill(writer)
+    path = (
+        Path(cache) if cache else Workspace(workspace).cache_path(extraction.manifest, spec.backend)
+    )
+    with writing(path, extraction.manifest, backend=spec.backend) as writer:
+        extraction.fill(writer, force=force)
     return Cache(path)
 
 
@@ -93,15 +92,12 @@ class _Extraction:
 
         usual_pool: Pool | None = "first" if model.unit == "character" else None
         pool = None if spec.pool == "none" else spec.pool or usual_pool
-        unspaced = is_unspaced(treebank.splits["train"])
-        natural = model.causal and unspaced if spec.spacing == "auto" else spec.spacing == "natural"
-        self._splits = {
-            split: self._model.aligner.tokenise(
-                [build_text(s, natural=natural, unspaced=unspaced) for s in sentences],
-                word_rows=pool is not None,
-            )
-            for split, sentences in treebank.splits.items()
-        }
+        natural = spec.spacing == "natural" or (
+            spec.spacing == "auto" and model.causal and is_unspaced(treebank.splits["train"])
+        )
+        self._splits = tokenise_treebank(
+            treebank, self._model.aligner, natural=natural, word_rows=pool is not None
+        )
         self._contents = {name: serialise_sentences(s) for name, s in treebank.splits.items()}
         splits = {
             name: _split_info(split, self._contents[name], model.window)
@@ -112,7 +108,7 @@ class _Extraction:
             backend="zarr",
             model=model,
             treebank=TreebankInfo(
-                name=treebank.name,
+                name=printable(treebank.name),
                 kinds=treebank.kinds,
                 synthetic=treebank.synthetic,
                 notes=tuple(treebank.notes()),
@@ -127,9 +123,11 @@ class _Extraction:
         self.manifest.identity = _identity(self.manifest)
         _report_tokens(splits)
 
-    def fill(self, writer: CacheWriter) -> None:
+    def fill(self, writer: CacheWriter, *, force: bool) -> None:
         dumps = {
-            feature_set: [self._declare(writer, feature_set, split) for split in self._splits]
+            feature_set: [
+                self._declare(writer, feature_set, split, force) for split in self._splits
+            ]
             for feature_set in self._seeds
         }
         if size := writer.bytes_to_write():
@@ -138,19 +136,21 @@ class _Extraction:
             notice(f"Writing {format_size(size)} of vectors; {precision} products on {device}.")
         else:
             notice("The cache already holds these vectors.")
-        for split in self._splits:
-            for name, rows in self._small_arrays(split).items():
-                writer.put(name, rows)
+        for name, rows in token_arrays(self._splits, self._model.aligner).items():
+            writer.put(name, rows)
+        for split, content in self._contents.items():
+            writer.put(f"text/{split}/sentences", as_column(content))
         for feature_set, splits in dumps.items():
             if tokens := sum(dump.tokens_to_do() for dump in splits):
-                self._dump(feature_set, splits, tokens)
+                self._dump(writer, feature_set, splits, tokens)
 
-    def _declare(self, writer: CacheWriter, feature_set: str, split: str) -> SplitDump:
+    def _declare(self, writer: CacheWriter, feature_set: str, split: str, force: bool) -> SplitDump:
         info = self.manifest.treebank.splits[split]
         rows = info.words if self.manifest.pool else info.tokens
         arrays = {layer: feature_array(feature_set, split, layer) for layer in self._layers}
         for layer, name in arrays.items():
-            writer.declare(name, rows, self.manifest.model.layers[layer].width, "float16")
+            width = self.manifest.model.layers[layer].width
+            writer.declare(name, ArrayInfo.planned(rows, width, "float16"), force=force)
         return SplitDump(
             writer,
             arrays,
@@ -159,8 +159,12 @@ class _Extraction:
             batch_tokens=self._spec.batch_tokens,
         )
 
-    def _dump(self, feature_set: str, splits: list[SplitDump], tokens: int) -> None:
+    def _dump(
+        self, writer: CacheWriter, feature_set: str, splits: list[SplitDump], tokens: int
+    ) -> None:
         encoder = self._encoder(feature_set)
+        if feature_set != "frz":
+            writer.claim_twin(feature_set, encoder.weight_sample())
         with (
             placed(encoder, self._hardware, self._spec.device_map) as spread,
             progress_bar(feature_set, total=tokens, unit="tokens") as bar,
@@ -175,28 +179,12 @@ class _Extraction:
             self._loaded[feature_set] = self._model.encoder(random_seed=seed)
         return self._loaded[feature_set]
 
-    def _small_arrays(self, name: str) -> dict[str, NDArray[Any]]:
-        split = self._splits[name]
-        pieces = [(id_, self._model.aligner.piece(id_)) for id_ in np.unique(split.ids).tolist()]
-        return {
-            f"alignment/{name}/sentences": split.alignment.sentences,
-            f"alignment/{name}/words": split.alignment.words,
-            f"text/{name}/sentences": _as_column(self._contents[name]),
-            f"text/{name}/token_ids": split.ids[:, None],
-            f"text/{name}/pieces": _as_column(json.dumps(pieces).encode()),
-        }
-
-
-def _as_column(content: bytes) -> NDArray[np.uint8]:
-    return np.frombuffer(content, dtype=np.uint8)[:, None]
-
 
 def _split_info(split: TokenisedSplit, content: bytes, window: int) -> SplitInfo:
     alignment = split.alignment
-    tokens = [split.ids, alignment.sentences.ravel(), alignment.words.ravel()]
     return SplitInfo(
         digest=digest(content),
-        token_digest=digest(np.concatenate(tokens)),
+        token_digest=token_digest(split),
         sentences=len(alignment.sentences),
         words=len(alignment.words),
         tokens=len(split.ids),

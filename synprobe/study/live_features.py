@@ -17,7 +17,6 @@ from synprobe.probe.features import Block, Member, Pooling
 from synprobe.probe.finetune import TrainableFeatures
 from synprobe.specs import SPLITS
 from synprobe.store.alignment import Alignment, Indices
-from synprobe.store.manifest import ModelInfo
 from synprobe.study.session import Session
 
 _CPU_BATCH_TOKENS = 1_024
@@ -67,7 +66,10 @@ def live_features(
 ) -> dict[str, LiveFeatures]:
     """A fresh copy of the pretrained model, shared by the three splits."""
     wanted = session.cache.manifest.model
-    encoder = LoadedModel(_source(wanted, location, session.spec.trust_remote_code)).encoder()
+    source = ModelSource.recorded(
+        wanted, location, trust_remote_code=session.spec.trust_remote_code
+    )
+    encoder = LoadedModel(source).encoder()
     if msgspec.structs.replace(encoder.info, name=wanted.name) != wanted:
         raise ModelError(f"{wanted.name} no longer behaves as the cache records; extract again")
     ids = {split: session.cache.token_ids(split) for split in SPLITS}
@@ -84,15 +86,3 @@ def live_features(
         )
         for split in SPLITS
     }
-
-
-def _source(wanted: ModelInfo, location: str | None, trust_remote_code: bool) -> ModelSource:
-    if not wanted.local:
-        return ModelSource.on_hub(wanted.name, wanted.revision, trust_remote_code=trust_remote_code)
-    advice = "a cache holds no paths, so name that folder with --model"
-    if location is None:
-        raise ModelError(f"fine-tuning needs the local model {wanted.name}; {advice}")
-    source = ModelSource.in_folder(location, trust_remote_code=trust_remote_code)
-    if source.revision != wanted.revision:
-        raise ModelError(f"the files in {location} are not those that this cache was made with")
-    return source

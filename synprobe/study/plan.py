@@ -63,6 +63,8 @@ def check_request(spec: ProbeSpec, kinds: Sequence[TreeKind], treebank: str) -> 
 
 def plan_runs(spec: ProbeSpec, manifest: Manifest) -> list[Run]:
     check_request(spec, manifest.treebank.kinds, manifest.treebank.name)
+    if not manifest.layers_by_feature_set():
+        raise CacheError("this cache holds no whole layer; run `synprobe extract` again")
     runs = list(_linear_runs(spec, manifest)) if spec.encodings or not spec.strategies else []
     return runs + list(_nap_runs(spec, manifest)) if spec.strategies else runs
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from synprobe.progress import notice
-from synprobe.specs import ProbeSpec
+from synprobe.specs import ProbeSpec, TreebankSpec
 from synprobe.store.cache import Cache
 from synprobe.store.results import Result, ResultStore, Run
 from synprobe.store.workspace import Workspace
+from synprobe.study.own_treebank import supply_tokens, supply_treebank
 from synprobe.study.plan import needed_kinds, plan_runs
 
 
@@ -18,22 +19,27 @@ def run_probes(
     cache: Cache | str | Path | None = None,
     workspace: str | Path | None = None,
     model: str | None = None,
-    treebank: str | Path | None = None,
+    treebank: TreebankSpec | str | Path | None = None,
     force: bool = False,
 ) -> list[dict[str, Any]]:
     """One record per run, as `probe --json` prints them. Stored results are reused.
 
     Without `cache`, the workspace's only fitting one is used; `model` and `treebank` narrow that.
-    To fine-tune a local model, `model` names its folder.
+    To fine-tune a local model, `model` names its folder. For a cache that was shared without
+    its treebank, `treebank` is your own copy.
     """
     space = Workspace(workspace)
+    if not isinstance(treebank, TreebankSpec):
+        treebank = TreebankSpec(path=treebank)
     kinds = needed_kinds(spec)
     if cache is None:
         cache = space.only_cache(
-            model=model, treebank=treebank, fits=lambda found: kinds <= set(found.treebank.kinds)
+            model=model,
+            treebank=treebank.path,
+            fits=lambda found: kinds <= set(found.treebank.kinds),
         )
     elif not isinstance(cache, Cache):
-        cache = space.open_cache(cache)
+        cache = Cache(space.locate(cache))
     runs = plan_runs(spec, cache.manifest)
     store = ResultStore(space.results_folder)
     # Parsing dev doubles NAP's search, and serves only to choose among layers.
@@ -48,6 +54,10 @@ def run_probes(
     if results:
         notice(f"Reusing {len(results)} stored results; --force redoes them.")
     if missing := [run for run in runs if run.name not in results]:
+        if not cache.manifest.holds_treebank:
+            own = supply_treebank(cache, treebank)
+            if any(run.probe == "nap" or run.setup == "ftd" for run in missing):
+                supply_tokens(cache, own, model, spec.trust_remote_code)
         computed = _compute(
             cache, spec, space, missing, model=model, need_dev=need_dev, force=force
         )

@@ -1,10 +1,18 @@
 """A treebank: named splits of sentences."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from synprobe.syntax.trees import TREE_KINDS, Sentence, TreeKind
+import msgspec
+
+from synprobe.syntax.trees import (
+    TREE_KINDS,
+    Bracket,
+    ConstituentTree,
+    DependencyTree,
+    Sentence,
+    TreeKind,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +55,42 @@ class Treebank:
 OFFICIAL = "as given"
 
 
+class _Stored(msgspec.Struct, omit_defaults=True):
+    """A sentence as a cache stores it."""
+
+    words: tuple[str, ...]
+    space_after: tuple[bool, ...] | None = None
+    heads: tuple[int, ...] = ()
+    relations: tuple[str, ...] = ()
+    conllu: str | msgspec.UnsetType | None = msgspec.UNSET
+    leaves: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    brackets: tuple[Bracket, ...] | None = None
+
+
 def serialise_sentences(sentences: Sequence[Sentence]) -> bytes:
     """A split's content, in the form that is stored and digested."""
-    rows = [sentence.to_json() for sentence in sentences]
-    return json.dumps(rows, ensure_ascii=False, separators=(",", ":")).encode()
+    rows = []
+    for sentence in sentences:
+        row = _Stored(sentence.words, sentence.space_after)
+        if arcs := sentence.dependencies:
+            row.heads, row.relations, row.conllu = arcs.heads, arcs.relations, sentence.conllu
+        if phrases := sentence.constituents:
+            row.leaves, row.tags, row.brackets = phrases.leaves, phrases.tags, phrases.brackets
+        rows.append(row)
+    return msgspec.json.encode(rows)
 
 
 def deserialise_sentences(content: bytes) -> list[Sentence]:
-    return [Sentence.from_json(fields) for fields in json.loads(content)]
+    return [
+        Sentence(
+            words=row.words,
+            space_after=row.space_after,
+            dependencies=DependencyTree(row.heads, row.relations) if row.heads else None,
+            constituents=ConstituentTree(row.leaves, row.tags, row.brackets or ())
+            if row.leaves
+            else None,
+            conllu=row.conllu or None,
+        )
+        for row in msgspec.json.decode(content, type=list[_Stored])
+    ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 TreeKind = Literal["dependencies", "constituents"]
 TREE_KINDS: tuple[TreeKind, ...] = ("dependencies", "constituents")
@@ -43,32 +43,6 @@ class Sentence:
 
     def tree(self, kind: TreeKind) -> Any:
         return getattr(self, kind)
-
-    def to_json(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {"words": self.words}
-        if self.space_after is not None:
-            fields["space_after"] = self.space_after
-        if arcs := self.dependencies:
-            fields |= {"heads": arcs.heads, "relations": arcs.relations, "conllu": self.conllu}
-        if phrases := self.constituents:
-            fields |= {"leaves": phrases.leaves, "tags": phrases.tags, "brackets": phrases.brackets}
-        return fields
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        arcs = phrases = None
-        if "heads" in fields:
-            arcs = DependencyTree(tuple(fields["heads"]), tuple(fields["relations"]))
-        if "brackets" in fields:
-            brackets = tuple(map(Bracket._make, fields["brackets"]))
-            phrases = ConstituentTree(tuple(fields["leaves"]), tuple(fields["tags"]), brackets)
-        return cls(
-            words=tuple(fields["words"]),
-            space_after=tuple(fields["space_after"]) if "space_after" in fields else None,
-            dependencies=arcs,
-            constituents=phrases,
-            conllu=fields.get("conllu"),
-        )
 
 
 def in_preorder(brackets: Iterable[Bracket]) -> tuple[Bracket, ...]:

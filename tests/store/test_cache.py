@@ -10,7 +10,7 @@ from synprobe.errors import CacheError
 from synprobe.extract.encoder import Encoder
 from synprobe.store import manifest
 from synprobe.store.cache import Cache
-from synprobe.store.writer import RowSink
+from synprobe.store.row_sink import RowSink
 from tests.support import written
 
 

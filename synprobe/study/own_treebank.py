@@ -1,0 +1,52 @@
+"""A cache that was shared without its treebank gets it back from the user's own copy."""
+
+from synprobe.errors import CacheError
+from synprobe.specs import TreebankSpec
+from synprobe.store.cache import Cache
+from synprobe.store.files import as_column, digest
+from synprobe.syntax.loading import load_treebank
+from synprobe.syntax.treebank import Treebank, serialise_sentences
+
+
+def supply_treebank(cache: Cache, spec: TreebankSpec) -> Treebank:
+    recorded = cache.manifest.treebank
+    if not (recorded.synthetic or spec.path or spec.train or spec.dev or spec.test):
+        raise CacheError(
+            f"this cache was shared without its treebank; give your copy of {recorded.name} "
+            "with --treebank"
+        )
+    treebank = load_treebank(spec)
+    for split, sentences in treebank.splits.items():
+        content, wanted = serialise_sentences(sentences), recorded.splits[split]
+        if digest(content) != wanted.digest:
+            raise CacheError(
+                f"the {split} split of your treebank ({len(sentences):,} sentences) is not "
+                f"the one of this cache ({wanted.sentences:,} sentences of {recorded.name}); "
+                f"check its release, --dialect and --split-seed. {' '.join(recorded.notes)}"
+            )
+        cache.supplied[f"text/{split}/sentences"] = as_column(content)
+    return treebank
+
+
+def supply_tokens(
+    cache: Cache, treebank: Treebank, model: str | None, trust_remote_code: bool
+) -> None:
+    """NAP and fine-tuning also need token ids, which takes the model's tokenizer."""
+    from synprobe.extract.loading import LoadedModel
+    from synprobe.extract.models import ModelSource
+    from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank
+
+    manifest = cache.manifest
+    source = ModelSource.recorded(manifest.model, model, trust_remote_code=trust_remote_code)
+    aligner = LoadedModel(source).aligner
+    splits = tokenise_treebank(
+        treebank, aligner, natural=manifest.spacing == "natural", word_rows=bool(manifest.pool)
+    )
+    if any(
+        token_digest(s) != manifest.treebank.splits[name].token_digest for name, s in splits.items()
+    ):
+        raise CacheError(
+            f"the tokenizer of {source.name} gives other tokens here than in this cache, which was "
+            f"made with transformers {manifest.versions.get('transformers')!r}"
+        )
+    cache.supplied |= token_arrays(splits, aligner)
