@@ -6,6 +6,7 @@ Search: the probe just trained (or a stored one), on every n-th test sentence.
 
 import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from synprobe.probe.nap.data import number_splits, token_split
 from synprobe.probe.nap.masks import Grammar
 from synprobe.probe.nap.parsing import parse_split
 from synprobe.probe.nap.search import Beam, Searcher
-from synprobe.probe.nap.training import Data, new_network, new_optimiser, train_epoch
+from synprobe.probe.nap.training import Data, losses, new_network, new_optimiser, train_epoch
 from synprobe.specs import SPLITS
 from synprobe.store.cache import Cache
 from synprobe.study.plan import plan_runs
@@ -47,7 +48,8 @@ class Bench:
         for source in self.sources.values():
             source.standardise(moments)
         width = self.sources["train"].width
-        self.network = new_network(self.recipe, self.vocabulary, width, 0, self.hardware)
+        self.untrained = partial(new_network, self.recipe, self.vocabulary, width, 0, self.hardware)
+        self.network = self.untrained()
 
     def members(self, split):
         return [member for group in self.sources[split].in_order() for member in group]
@@ -60,29 +62,34 @@ class Bench:
         parses = parse_split(searcher, self.sources[split], gold, examples, beam, lambda _: None)
         return list(gold.trees.values()), parses.trees
 
-    def training(self):
+    def training(self, side):
+        """Seconds an epoch. Leaves the network at its best epoch on dev."""
         settings, examples = self.recipe.training, self.examples["train"]
-        data, members = Data(self.sources["train"], examples), self.members("train")
-        seconds = {}
-        for name, network in (("plain", copy.deepcopy(self.network)), ("synprobe", self.network)):
-            optimiser, generator = new_optimiser(network, settings), np.random.default_rng(0)
+        data, dev = (Data(self.sources[split], self.examples[split]) for split in ("train", "dev"))
+        self.network = network = self.untrained()
+        optimiser, generator = new_optimiser(network, settings), np.random.default_rng(0)
+        epoch = partial(
+            train_epoch, network, optimiser, data, settings, self.hardware, generator, int
+        )
+        if side == "plain":
+            members = self.members("train")
+            epoch = partial(plain_epoch, network, optimiser, members, examples, settings, generator)
+        seconds, states = 0, {}
+        for _ in range(self.given.epochs):
+            seconds += timed(epoch)[0] / self.given.epochs
+            found = losses(network, dev, self.hardware, settings.batch_sentences)
+            loss = found["action_loss"] + settings.token_weight * found["token_loss"]
+            states[loss] = copy.deepcopy(network.state_dict())
+        network.load_state_dict(states[min(states)])
+        print(
+            f"training, {side}: {seconds:.1f} s an epoch; dev losses", *(f"{x:.3f}" for x in states)
+        )
+        return seconds
 
-            def epochs(name=name, network=network, optimiser=optimiser, generator=generator):
-                for _ in range(self.given.epochs):
-                    if name == "plain":
-                        plain_epoch(network, optimiser, members, examples, settings, generator)
-                    else:
-                        train_epoch(
-                            network, optimiser, data, settings, self.hardware, generator, int
-                        )
-
-            seconds[name] = timed(epochs)[0] / self.given.epochs
-            parsed = self.parse(
-                network, "dev", self.examples["dev"], Beam(size=20, pool=10, joint=True)
-            )
-            f1 = bracket_counts(*parsed, "evalb").f1
-            print(f"training, {name:9}{seconds[name]:6.1f} s an epoch; dev F1 at beam 20 {f1:.1f}")
-        print(f"training ratio {seconds['plain'] / seconds['synprobe']:.2f}")
+    def print_f1(self, name):
+        beam = Beam(size=20, pool=10, joint=True)
+        parsed = self.parse(self.network, "dev", self.examples["dev"], beam)
+        print(f"{name}: dev F1 at beam 20 {bracket_counts(*parsed, 'evalb').f1:.1f}", flush=True)
 
     def search(self):
         given = self.given
@@ -145,16 +152,22 @@ def main():
         cache=None,
         layer="7",
         strategy="left-corner",
+        train="plain,synprobe",
         epochs=2,
         probe="",
         beam=2000,
-        sentences=8,
+        sentences=4,
     )
     bench = Bench(given)
-    if given.epochs:
-        bench.training()
+    seconds = {}
+    for side in filter(None, given.train.split(",")):
+        seconds[side] = bench.training(side)
+        bench.print_f1(side)
+    if len(seconds) == 2:
+        print(f"training ratio {seconds['plain'] / seconds['synprobe']:.2f}")
     if given.probe:
         bench.network.load_state_dict(under("network/", load_tensors(Path(given.probe))[0]))
+        bench.print_f1("stored probe")
     if given.sentences:
         bench.search()
 

@@ -142,7 +142,7 @@ Memory = Annotated[
     str | None,
     Option(
         "--memory",
-        help="Memory for vectors, such as 500MB; a larger layer is streamed. "
+        help="Memory to stay within, such as 2GB; vectors that do not fit are streamed. "
         f"Default: {specs.CPU_MEMORY}, or a GPU's free memory.",
         rich_help_panel=_RUNNING,
     ),

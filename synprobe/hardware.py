@@ -128,7 +128,7 @@ def mean_of_rows(rows: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
     """The mean of `rows[start:stop]` for each pair. Ranges may overlap."""
     sizes = stops - starts
     if bool((sizes == 1).all()):
-        return rows[starts]
+        return rows.index_select(0, starts)
     offsets = sizes.cumsum(0) - sizes
     members = torch.arange(int(sizes.sum()), device=rows.device)
     members += (starts - offsets).repeat_interleave(sizes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,13 @@ class LabellingTask:
         self._splits = splits
         self.kind = encoding.kind
         self._encoding = encoding.adapted(self.gold("train"), factored=recipe.factored)
+        distinct: dict[Label, Label] = {}  # one object for each label, not for each word
         self._labels = {
-            split: list(chain.from_iterable(map(self._encoding.labels_from_tree, self.gold(split))))
+            split: [
+                distinct.setdefault(label, label)
+                for tree in self.gold(split)
+                for label in self._encoding.labels_from_tree(tree)
+            ]
             for split in splits
         }
         parts = {name: slice(index, index + 1) for index, name in enumerate(encoding.parts)}

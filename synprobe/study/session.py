@@ -18,8 +18,11 @@ from synprobe.syntax.metrics import evaluate
 from synprobe.syntax.tree_files import SUFFIXES, format_trees
 from synprobe.syntax.trees import Sentence, TreeKind
 
-# Of the memory budget. The rest is left for buffers; test vectors are read once and not kept.
-_MEMORY_SHARES = {"train": 0.5, "dev": 0.1, "test": 0.0}
+# Of the memory budget, once the libraries and the treebank have had theirs. The rest is left
+# for buffers; test vectors are read once and not kept.
+_MEMORY_SHARES = {"train": 0.75, "dev": 0.1, "test": 0.0}
+_LIBRARY_BYTES = 400_000_000
+_BYTES_A_WORD = 400
 
 
 class Session:
@@ -34,7 +37,9 @@ class Session:
         if spec.memory is None and self.hardware.device.type == "cuda":
             self._memory = torch.cuda.mem_get_info(self.hardware.device)[0]
         else:
-            self._memory = parse_size(spec.memory or CPU_MEMORY)
+            words = sum(len(alignment.words) for alignment in self.alignments.values())
+            taken = _LIBRARY_BYTES + _BYTES_A_WORD * words
+            self._memory = max(parse_size(spec.memory or CPU_MEMORY) - taken, 0)
 
     def features(self, run: Run, pooling: Pooling | None) -> dict[str, CachedFeatures]:
         assert run.feature_set is not None and run.layer is not None

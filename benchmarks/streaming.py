@@ -1,0 +1,155 @@
+"""Checked reads, and a linear probe on a layer larger than its memory budget.
+
+The cache is synthetic: each word's vector is noise plus a mean that depends on its label. Each
+probe is a `synprobe probe` process of its own, so that Linux can tell its peak memory.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.common import arguments, timed
+from synprobe import import_cache
+from synprobe.store.alignment import Alignment
+from synprobe.store.cache import Cache
+from synprobe.store.files import as_column, digest
+from synprobe.store.manifest import (
+    ArrayInfo,
+    LayerInfo,
+    Manifest,
+    ModelInfo,
+    SplitInfo,
+    TreebankInfo,
+)
+from synprobe.store.writer import writing
+from synprobe.syntax.encodings import get_encoding
+from synprobe.syntax.sample import sample_treebank
+from synprobe.syntax.treebank import serialise_sentences
+from synprobe.syntax.trees import Sentence
+
+ARRAY = "frz/train/0"
+
+
+def split_arrays(split, words):
+    """The sample's sentences, repeated, with a token for each word; and each row's label."""
+    base = [
+        Sentence(words=s.words, dependencies=s.dependencies)
+        for s in sample_treebank().splits["train"]
+    ]
+    repeats = -(-words // sum(len(sentence.words) for sentence in base))
+    labels = [x for s in base for x in get_encoding("2-planar").labels_from_tree(s.dependencies)]
+    numbers = np.tile([sorted(set(labels)).index(label) for label in labels], repeats)
+    lengths = np.array([len(sentence.words) for sentence in base * repeats])
+    places = np.concatenate([np.arange(length) for length in lengths])
+    alignment = Alignment.lay_out(lengths, lengths, places[:, None] + [0, 0, 1], word_rows=False)
+    return numbers[alignment.words_of(alignment.stored_order)], {
+        f"alignment/{split}/sentences": alignment.sentences,
+        f"alignment/{split}/words": alignment.words,
+        f"text/{split}/sentences": as_column(serialise_sentences(base * repeats)),
+        f"text/{split}/token_ids": np.zeros((len(places), 1), dtype=np.int64),
+        f"text/{split}/pieces": as_column(b'[[0, "x"]]'),
+    }
+
+
+def synthetic_cache(path, words, width):
+    sizes = {"train": words, "dev": words // 25, "test": words // 25}
+    splits = {split: split_arrays(split, size) for split, size in sizes.items()}
+    counts = {
+        split: SplitInfo(
+            digest=digest(arrays[f"text/{split}/sentences"]),
+            token_digest="",
+            sentences=len(arrays[f"alignment/{split}/sentences"]),
+            words=len(labels),
+            tokens=len(labels),
+            unknown_words=0,
+            tokenless_words=0,
+            windowed_sentences=0,
+        )
+        for split, (labels, arrays) in splits.items()
+    }
+    layers = (LayerInfo(description="synthetic", width=width),)
+    manifest = Manifest(
+        identity="0" * 32,
+        backend="zarr",
+        model=ModelInfo(
+            name="synthetic",
+            revision="0" * 32,
+            local=True,
+            causal=False,
+            layers=layers,
+            prefix_ids=(),
+            suffix_ids=(),
+            window=512,
+        ),
+        treebank=TreebankInfo(
+            name="sample", kinds=("dependencies",), synthetic=True, notes=(), splits=counts
+        ),
+        spacing="spaced",
+        precision="float32",
+        pool=None,
+        versions={},
+        arrays={},
+    )
+    torch.manual_seed(0)
+    means = torch.randn(1000, width) * 3 / width**0.5
+    with writing(path, manifest) as writer:
+        for split, (labels, arrays) in splits.items():
+            for name, rows in arrays.items():
+                writer.put(name, rows)
+            info = ArrayInfo.planned(len(labels), width, "float16")
+            writer.declare(f"frz/{split}/0", info)
+            for chunk in info.chunks:
+                rows = means[labels[info.rows_of(chunk)]]
+                writer.write_chunk(
+                    f"frz/{split}/0", chunk, (rows + torch.randn_like(rows)).half().numpy()
+                )
+    return Cache(path)
+
+
+def read_rate(cache):
+    info = cache.info(ARRAY)
+    passes = [
+        timed(lambda: sum(cache.chunk(ARRAY, c).nbytes for c in info.chunks)) for _ in range(3)
+    ]
+    return max(size / seconds for seconds, size in passes)
+
+
+def probe(cache, memory, device):
+    command = [sys.executable, "-m", "synprobe", "probe", "--json", "--force", "--memory", memory]
+    command += ["--cache", cache.path, "--workspace", cache.path.parent, "--device", device]
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            # Linux's own high-water mark. getrusage would count this parent's memory too.
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
+            time.sleep(0.1)
+        (record,) = json.loads(process.stdout.read())
+    return record["test"], peak * 1024
+
+
+def main():
+    given = arguments(__doc__, words=1_000_000, width=768, memory="1GB")
+    with tempfile.TemporaryDirectory() as folder:
+        cache = synthetic_cache(Path(folder) / "zarr", given.words, given.width)
+        for each in (cache, import_cache(cache, cache=Path(folder) / "hdf5", backend="hdf5")):
+            print(f"checked reads, {each.manifest.backend}: {read_rate(each) / 1e9:.1f} GB/s")
+        os.sync()  # so that no probe pays for these writes
+        times = []
+        for memory in ("1TB", given.memory):
+            seconds, (score, peak) = timed(lambda memory=memory: probe(cache, memory, given.device))
+            print(f"--memory {memory}: {seconds:.1f} s, peak {peak / 1e9:.2f} GB, LAS {score:.4f}")
+            times.append(seconds)
+        print(f"streamed over in-memory time {times[1] / times[0]:.2f}")
+
+
+if __name__ == "__main__":
+    main()
