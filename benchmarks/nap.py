@@ -5,6 +5,7 @@ Search: the probe just trained (or a stored one), on every n-th test sentence.
 """
 
 import copy
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,7 @@ class Bench:
         self.spec = ProbeSpec(layers=given.layer, strategies=[given.strategy], device=given.device)
         session = Session(Cache(given.cache), self.spec, workspace=None)
         self.hardware, self.recipe = session.hardware, self.spec.nap_recipe
+        self.beam = Beam(size=given.beam, pool=self.spec.shift_pool_for(given.beam), joint=True)
         self.rate = describe(self.hardware)
         self.splits = {split: token_split(session.cache, split, self.recipe) for split in SPLITS}
         strategy = get_strategy(given.strategy)
@@ -93,7 +95,7 @@ class Bench:
 
     def search(self):
         given = self.given
-        beam = Beam(size=given.beam, pool=self.spec.shift_pool_for(given.beam), joint=True)
+        beam = self.beam
         members = self.members("test")
         step = len(members) // given.sentences
         rows = dict(members[step // 2 :: step][: given.sentences])
@@ -123,6 +125,21 @@ class Bench:
                 countable.search([states], [tokens], beam)
         share = counter.get_total_flops() / seconds / self.rate
         print(f"search runs at {share:.0%} of the product rate")
+
+    def long_sentence(self, tokens=200):
+        """The growth of Linux's high-water mark while one long run of test tokens is parsed."""
+
+        def peak():
+            return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+        members = self.members("test")[:20]
+        states = torch.cat([rows for _, rows in members])[:tokens]
+        ids = np.concatenate([self.examples["test"][n].tokens[:-1] for n, _ in members])
+        searcher = Searcher(self.network, self.vocabulary, self.grammar, self.hardware)
+        Path("/proc/self/clear_refs").write_text("5")
+        before = peak()
+        searcher.search([states], [ids[: tokens + 1]], self.beam)
+        print(f"search of {len(states)} tokens adds {(peak() - before) / 1000:.0f} MB")
 
     def plain(self, searcher, states, tokens, beam, prune):
         limits = searcher.round_limits(len(states))
@@ -170,6 +187,7 @@ def main():
         bench.print_f1("stored probe")
     if given.sentences:
         bench.search()
+    bench.long_sentence()
 
 
 if __name__ == "__main__":

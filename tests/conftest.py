@@ -65,3 +65,18 @@ def cli(capsys, monkeypatch):
         return Finished(stop.value.code or None, captured.out, captured.err)
 
     return run
+
+
+@pytest.fixture
+def ctrl_c_after_an_epoch(monkeypatch):
+    """Interrupts training once, just after its first checkpoint."""
+    from synprobe.probe.checkpoints import Checkpoint
+
+    save = Checkpoint.save
+
+    def interrupted(*state):
+        save(*state)
+        monkeypatch.setattr(Checkpoint, "save", save)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save", interrupted)

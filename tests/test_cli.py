@@ -170,3 +170,23 @@ def test_the_demo_separates_frozen_from_random(cli):
     for frozen, random in (found[:2], found[2:]):
         assert (frozen["setup"], random["setup"]) == ("frz", "rnd")
         assert frozen["ci"][0] > random["ci"][1]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "probe",
+    [
+        "--encoding relative --setup frz",
+        "--encoding relative --setup frz --recipe paper",
+        "--encoding relative --setup ftd --epochs 1",
+        "--strategy top-down --setup frz --epochs 1 --beam 2 --score joint",
+    ],
+)
+def test_bfloat16_stays_close_to_float32(probe, device, cli, sample_cache, tiny_model):
+    common = ("--cache", sample_cache("bert").path, "--model", tiny_model("bert"), "--layer", 1)
+    (full,) = records(cli, *common, *probe.split(), "--precision", "float32", "--device", "cpu")
+    (reduced,) = records(
+        cli, *common, *probe.split(), "--precision", "bfloat16", "--device", device
+    )
+    assert reduced["diagnostics"]["precision"] == "bfloat16"
+    assert reduced["test"] == pytest.approx(full["test"], abs=3)

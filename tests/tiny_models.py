@@ -11,7 +11,7 @@ from synprobe.syntax.sample import sample_treebank
 
 CORPUS = [" ".join(sentence.words) for sentence in sample_treebank().splits["train"]]
 COMMON = [word for word, _ in Counter(" ".join(CORPUS).split()).most_common(60) if len(word) > 1]
-CHARACTERS = string.ascii_letters + string.digits + string.punctuation + "我们喜欢猫"
+CHARACTERS = string.ascii_letters + string.digits + string.punctuation + "我们喜欢猫Ġ"
 SIZE = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
 POSITIONS = 48
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from synprobe.errors import CacheError
 from synprobe.progress import notice
 from synprobe.specs import ProbeSpec, TreebankSpec
 from synprobe.store.cache import Cache
@@ -40,6 +41,8 @@ def run_probes(
         )
     elif not isinstance(cache, Cache):
         cache = Cache(space.locate(cache))
+    if cache.manifest.holds_treebank and (treebank.train or treebank.dev or treebank.test):
+        raise CacheError("this cache holds its own splits; for others, run `synprobe extract`")
     runs = plan_runs(spec, cache.manifest)
     store = ResultStore(space.results_folder)
     # Parsing dev doubles NAP's search, and serves only to choose among layers.

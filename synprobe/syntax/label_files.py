@@ -63,7 +63,7 @@ def _read_labels(
             try:
                 if not word or "\t" in text:
                     raise ValueError
-                labels.append(encoding.parse_label(text))
+                labels.append(encoding.parse_label(text.strip(" ")))
             except ValueError:
                 problem = f"expected a word, a tab and a {encoding.name} label, found {line[:60]!r}"
                 raise FileError(path, number, problem) from None

@@ -10,9 +10,10 @@ import transformers
 from synprobe.errors import ModelError, SynprobeError
 from synprobe.extract import models
 from synprobe.extract.encoder import Encoder
+from synprobe.syntax.trees import Sentence
 from tests import tiny_models
 from tests.extract.test_states import SENTENCES, extract, plain_model, plain_states, worst_error
-from tests.extract.test_tokens import pieces_by_word
+from tests.extract.test_tokens import pieces_by_word, tokenise
 from tests.support import relative_error, sentence_rows
 
 
@@ -84,16 +85,9 @@ def test_the_llm_jp_stand_in_has_the_empty_leading_span():
     assert encoded["offset_mapping"] == [(0, 0), (0, 1), (0, 1), (0, 1)]
 
 
-@pytest.mark.hub
 def test_a_maltese_g_is_no_space_marker():
-    from tests.extract.test_tokens import MBERT, Sentence, tokenise, tokenizer_of
-
-    tokenizer = tokenizer_of(MBERT)
-    split = tokenise(tokenizer, [Sentence(words=("Ġimgħa", "Ġ"))])
-    assert tokenizer.convert_ids_to_tokens(split.ids[split.alignment.words[:, 1]].tolist()) == [
-        "Ġ",
-        "Ġ",
-    ]
+    split = tokenise(tiny_models.word_piece(), [Sentence(words=("Ġan", "Ġ"))])
+    assert (split.alignment.words.tolist(), split.tokenless_words) == ([[0, 0, 3], [3, 3, 4]], 0)
 
 
 @pytest.mark.parametrize("kind", ["llm-jp", "gemma"])

@@ -86,17 +86,9 @@ def ftd(cli, sample_cache, tiny_model):
 
 
 @pytest.mark.parametrize("recipe", ["standard", "paper"])
-def test_resuming_gives_the_same_result(recipe, ftd, monkeypatch, workspace):
+def test_resuming_gives_the_same_result(recipe, ftd, ctrl_c_after_an_epoch, workspace):
     arguments = ("--setup", "ftd", "--recipe", recipe, "--json")
-    save = Checkpoint.save
-
-    def interrupted(*state):
-        save(*state)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", interrupted)
-        ftd(*arguments, fails=True)
+    ftd(*arguments, fails=True)
     finished = ftd(*arguments)
     assert "Resuming after epoch 1" in finished.notices
     (resumed,), (unbroken,) = json.loads(finished.out), json.loads(ftd(*arguments, "--force").out)

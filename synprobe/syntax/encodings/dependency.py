@@ -52,8 +52,8 @@ class DependencyEncoding(Encoding[DependencyTree]):
         return self.separator.join(label)
 
     def parse_label(self, text: str) -> Label:
-        match = re.fullmatch(f"({self.structure_pattern}){re.escape(self.separator)}(.+)", text)
-        if match is None:
+        match = re.fullmatch(f"({self.structure_pattern}){re.escape(self.separator)}(\\S+)", text)
+        if match is None or not text.isprintable():
             raise ValueError(text)
         return match.groups()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from synprobe.probe.checkpoints import Checkpoint, load_tensors
+from synprobe.probe.checkpoints import load_tensors
 from synprobe.probe.nap import training
 from synprobe.probe.nap.search import Searcher
 from tests.support import read
@@ -57,18 +57,10 @@ def test_a_new_beam_or_layer_retrains_nothing_else(nap, monkeypatch):
     assert [record["dev"] is not None for record in both] == [True, True, False]
 
 
-def test_training_resumes_to_the_same_probe(nap, workspace, monkeypatch):
+def test_training_resumes_to_the_same_probe(nap, workspace, ctrl_c_after_an_epoch):
     arguments = ("--strategy", "bottom-up", "--epochs", 3, "--beam", 2, "--setup", "noise")
     arguments += ("--score", "actions")
-    save = Checkpoint.save
-
-    def interrupted(*state):
-        save(*state)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", interrupted)
-        nap(*arguments, as_json=False, fails=True)
+    nap(*arguments, as_json=False, fails=True)
     assert "Resuming after epoch 1" in nap(*arguments, as_json=False).notices
     (path,) = (workspace / "probes").iterdir()
     resumed, _ = load_tensors(path)
@@ -115,6 +107,7 @@ def test_the_probe_learns_the_sample(nap):
         (["--strategy", "top-down", "--beam", "0"], "--beam must be at least 1"),
         (["--strategy", "top-down", "--score", "both"], "choose from joint, actions"),
         (["--strategy", "top-down", "--convention", "collins"], "needs word tags"),
+        (["--test", "other.trees"], "holds its own splits"),
         (["--beam", "50"], "add --strategy"),
         (["--setup", "noise"], "add --strategy"),
     ],

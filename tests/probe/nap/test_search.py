@@ -130,6 +130,26 @@ def test_a_batch_gets_the_plain_searchs_parses_at_their_forced_scores(strategy, 
         assert found.score == pytest.approx(float(forced), abs=1e-3)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_packed_products_give_the_same_parses(monkeypatch):
+    batch = list(zip(*(sentence(length) for length in (5, 1, 3)), strict=True))
+    beam = Beam(size=50, pool=10, joint=True)
+    expected = probe("left-corner")[1].search(*batch, beam)
+    monkeypatch.setattr("synprobe.hardware.prefers_onednn", lambda dtype: True)
+    found = probe("left-corner")[1].search(*batch, beam)
+    assert [d[0].actions for d in found] == [d[0].actions for d in expected]
+
+
+def test_a_long_sentence_never_holds_more_than_a_beam_of_states():
+    _, searcher = probe("left-corner")
+    rows, step = [], searcher.step
+    searcher.step = lambda *inputs: (rows.append(max(map(len, inputs))), step(*inputs))[1]
+    states, tokens = sentence(200)
+    ((found, *_),) = searcher.search([states], [tokens], Beam(size=2000, pool=200, joint=True))
+    assert found.actions.count(SHIFT_ID) >= 200
+    assert max(rows) == 2000
+
+
 @pytest.mark.gpu
 @strategies
 def test_search_on_cuda_equals_the_cpus(strategy):
