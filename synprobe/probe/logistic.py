@@ -143,20 +143,21 @@ def _cross_entropy(
     sizes = [len(head) for head in weights]
     stacked = torch.cat(list(weights))
     gradient = torch.zeros_like(stacked)
-    losses = []
+    # Summed in place: small tensors kept between large ones fragment the heap, by gigabytes.
+    losses = stacked.new_zeros(len(sizes))
     for words, rows, logits in _logits(stacked, train):
-        for head_logits, classes in zip(logits.split(sizes), targets, strict=True):
+        for loss, head_logits, classes in zip(losses, logits.split(sizes), targets, strict=True):
             right = classes[words][None]
             head_logits -= head_logits.amax(0)
             right_logits = head_logits.gather(0, right)
             # The floor keeps denormal numbers, which a CPU is slow on, out of the product below.
             totals = head_logits.clamp_(min=-50).exp_().sum(0)
-            losses.append((totals.log() - right_logits).sum())
+            loss += (totals.log() - right_logits).sum()
             head_logits.div_(totals).scatter_add_(0, right, torch.full_like(right_logits, -1))
         gradient[:, :-1] += logits.to(rows.dtype) @ rows
         gradient[:, -1] += logits.sum(1)
     count = len(targets[0])
-    means = torch.stack(losses).cpu().double().view(-1, len(sizes)).sum(0) / count
+    means = losses.cpu().double() / count
     return list(map(Point, weights, means.tolist(), gradient.div_(count).split(sizes)))
 
 
