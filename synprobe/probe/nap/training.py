@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from synprobe.specs import NapRecipe, NapTraining
 
 # Sentences are sorted by length within this many batches: little padding, yet fresh batches.
 _SORTED_BATCHES = 50
+_STRATA = 2
 _MOST_ATTENTION_CELLS = 2**24
 
 
@@ -120,15 +122,14 @@ def train_epoch(
     generator: np.random.Generator,
     advance: Callable[[int], Any],
 ) -> None:
-    # Losses are divided by the size of an average batch. Each batch's own size would give
-    # the actions of short sentences more weight, since batches are sorted by length.
+    # Losses are divided by the size of an average batch, so that all actions weigh the same.
     batch_share = min(settings.batch_sentences / len(data.examples), 1)
     actions = batch_share * sum(len(example.actions) for example in data.examples.values())
     tokens = batch_share * sum(len(example.tokens) for example in data.examples.values())
     drop = partial(dropout, rate=settings.dropout, generator=generator)
     for group in data.source.shuffled(generator):
-        for batch in _sorted_batches(data, data.kept(group), settings.batch_sentences, generator):
-            for rows, examples in data.passes(batch):
+        for batch in _batches(data, data.kept(group), settings.batch_sentences, generator):
+            for rows, examples in chain.from_iterable(map(data.passes, batch)):
                 with hardware.autocast():
                     of_actions, of_tokens = network(rows, examples, drop)
                 gain = of_actions.sum() / actions + settings.token_weight * of_tokens.sum() / tokens
@@ -138,14 +139,20 @@ def train_epoch(
             optimiser.zero_grad(set_to_none=False)
 
 
-def _sorted_batches(
+def _batches(
     data: Data, members: Sequence[Member], size: int, generator: np.random.Generator
-) -> list[Sequence[Member]]:
-    batches = []
+) -> Iterator[list[list[Member]]]:
+    """Each batch in parts of like length, one from each stratum. Batches of one length alone
+    would pull the probe to and fro, and cost F1."""
     for start in range(0, len(members), size * _SORTED_BATCHES):
         ordered = sorted(members[start : start + size * _SORTED_BATCHES], key=data.actions_of)
-        batches += [ordered[first : first + size] for first in range(0, len(ordered), size)]
-    return [batches[index] for index in generator.permutation(len(batches))]
+        count = math.ceil(len(ordered) / size)
+        parts = np.array_split(np.arange(len(ordered)), count * _STRATA)
+        # Neighbouring strata run in opposite directions, so that batches are of like size.
+        strata = np.arange(len(parts)).reshape(_STRATA, count)
+        strata[1::2] = strata[1::2, ::-1]
+        for batch in generator.permutation(strata.T):
+            yield [[ordered[index] for index in parts[part]] for part in batch if len(parts[part])]
 
 
 @torch.no_grad()
