@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -111,8 +111,10 @@ def import_(
 ) -> None:
     """Verify a cache and copy it into the workspace."""
     opened = synprobe.open_cache(source, workspace=workspace)
-    where = {"workspace": workspace, "cache": cache, "backend": backend}
-    print(synprobe.import_cache(opened, _part(layer, setup), **where).path)
+    part = _part(layer, setup)
+    print(
+        synprobe.import_cache(opened, part, workspace=workspace, cache=cache, backend=backend).path
+    )
 
 
 @app.command()
@@ -144,8 +146,10 @@ def pull(
     workspace: options.Workspace = None,
 ) -> None:
     """Download and verify a cache, or some of its layers."""
-    where = {"workspace": workspace, "cache": cache, "backend": backend}
-    print(synprobe.pull_cache(address, _part(layer, setup), **where).path)
+    part = _part(layer, setup)
+    print(
+        synprobe.pull_cache(address, part, workspace=workspace, cache=cache, backend=backend).path
+    )
 
 
 @app.command()
@@ -154,7 +158,7 @@ def rm(cache: _Cache, workspace: options.Workspace = None) -> None:
     synprobe.remove_cache(cache, workspace=workspace)
 
 
-def _part(layer: str, setup: str | None, without_treebank: bool = False) -> Any:
+def _part(layer: str, setup: str | None, without_treebank: bool = False) -> "synprobe.Part":
     return synprobe.Part(
         layers=layer, setups=options.names(setup), without_treebank=without_treebank
     )

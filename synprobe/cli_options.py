@@ -24,16 +24,36 @@ Spacing = Annotated[
         "a causal model on a script without spaces.",
     ),
 ]
-Encodings = Annotated[
+Probes = Annotated[
     str | None,
     Option(
-        "--encoding",
-        help="One or more of relative, 2-planar, arc-hybrid, levels, with commas. "
-        "Default: 2-planar for dependencies, levels for constituents.",
+        "--probe",
+        help="One or more of linear, structural, depprobe, nap, with commas. "
+        "Default: linear, or nap with --strategy.",
     ),
 ]
-OneEncoding = Annotated[
-    str | None, Option("--encoding", help="relative, 2-planar, arc-hybrid or levels.")
+_ENCODINGS = (
+    "relative, 2-planar, arc-hybrid, 4-bit, 7-bit or hexatagging for dependencies; "
+    "levels or tetratagging for constituents."
+)
+Encodings = Annotated[
+    str | None,
+    Option("--encoding", help=f"One or more, with commas: {_ENCODINGS} Default: 2-planar, levels."),
+]
+OneEncoding = Annotated[str | None, Option("--encoding", help=_ENCODINGS)]
+Control = Annotated[
+    bool, Option("--control", help="Add a control task to each linear probe, for selectivity.")
+]
+Mdl = Annotated[
+    bool, Option("--mdl", help="Add the online-code description length to each linear probe.")
+]
+Rank = Annotated[
+    int | None,
+    Option("--rank", help=f"Of the structural probe's map. Default: {specs.Structural.rank}."),
+]
+Examples = Annotated[
+    bool,
+    Option("--examples", help="Draw test sentences in the report. Mind the treebank's licence."),
 ]
 Recipe = Annotated[
     specs.RecipeName,
@@ -85,7 +105,7 @@ Epochs = Annotated[
 ]
 
 Treebank = Annotated[
-    Path | None,
+    str | None,
     Option(
         "--treebank",
         help="A folder, or one file. Default: the bundled synthetic sample.",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 from synprobe.errors import SynprobeError, require_choice
 
@@ -19,6 +19,8 @@ Convention = Literal["evalb", "collins", "spmrl"]
 SPLITS = ("train", "dev", "test")
 CACHED_SETUPS = ("frz", "rnd")
 SETUPS = (*CACHED_SETUPS, "ftd", "noise")
+TREE_PROBES = ("structural", "depprobe")
+PROBES = ("linear", "nap", *TREE_PROBES)
 SCORES = ("joint", "actions")
 WORKSPACE = Path("synprobe-work")
 WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
@@ -42,13 +44,37 @@ class TreebankSpec:
     dialect: str | None = None
     charset: str = "utf-8-sig"
     split_seed: int = 0
+    max_sentences: int | None = None
+
+    def __post_init__(self) -> None:
+        require_positive("max-sentences", self.max_sentences)
+
+
+def as_treebank_spec(given: TreebankSpec | str | Path | None) -> TreebankSpec:
+    return given if isinstance(given, TreebankSpec) else TreebankSpec(path=given)
+
+
+@dataclass(frozen=True)
+class ModelObject:
+    """A transformers model that is already loaded, with its tokenizer."""
+
+    model: Any
+    tokenizer: Any
+    name: str = "model"
+
+
+class Named(Protocol):
+    """An `Encoding` or a `Strategy`."""
+
+    @property
+    def name(self) -> str: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractSpec:
-    model: str
+    model: str | ModelObject
     revision: str | None = None
-    treebank: TreebankSpec = TreebankSpec()
+    treebank: TreebankSpec | str | Path | None = None
     setups: Sequence[str] = CACHED_SETUPS
     layers: str | int = "all"
     seeds: Sequence[int] = (0,)
@@ -62,6 +88,12 @@ class ExtractSpec:
     trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.model, str | ModelObject):
+            raise SynprobeError(
+                "model is a name, a folder as text, or ModelObject(model, tokenizer)"
+            )
+        if self.revision is not None and isinstance(self.model, ModelObject):
+            raise SynprobeError("a revision is for models on the Hub, not for one that is loaded")
         _require_choices("setup", self.setups, CACHED_SETUPS)
         _require_seeds(self.seeds)
         require_choice("format", self.backend or "zarr", get_args(Format))
@@ -76,8 +108,12 @@ class ProbeSpec:
     """What is left at None is resolved from the cache."""
 
     layers: str | int | None = None
-    encodings: Sequence[str] | None = None
-    strategies: Sequence[str] | None = None  # any selects NAP
+    probes: Sequence[str] | None = None  # by default linear, unless there are only strategies
+    encodings: Sequence[str | Named] | None = None  # any selects the linear probe
+    strategies: Sequence[str | Named] | None = None  # any selects NAP
+    control: bool = False
+    mdl: bool = False
+    rank: int | None = None
     beams: Sequence[int] = (100,)
     scores: Sequence[str] = SCORES
     shift_pool: int | None = None
@@ -97,6 +133,11 @@ class ProbeSpec:
         parse_size(self.memory or CPU_MEMORY)
         if self.setups is not None:
             _require_choices("setup", self.setups, SETUPS)
+        if self.probes is not None:
+            _require_choices("probe", self.probes, PROBES)
+        if isinstance(self.encodings, str) or isinstance(self.strategies, str):
+            raise SynprobeError("give encodings and strategies as lists")
+        require_positive("rank", self.rank)
         _require_choices("score", self.scores, SCORES)
         require_positive("batch-tokens", self.batch_tokens)
         require_positive("epochs", self.epochs)
@@ -110,6 +151,17 @@ class ProbeSpec:
         require_choice("pooling", self.pool or "first", get_args(Pool))
         require_choice("convention", self.convention, get_args(Convention))
         require_choice("precision", self.precision, get_args(Precision))
+
+    @property
+    def chosen_probes(self) -> list[str]:
+        implied = {"linear": self.encodings, "nap": self.strategies}
+        return [p for p in PROBES if p in (self.probes or ()) or implied.get(p)] or ["linear"]
+
+    @property
+    def structural(self) -> "Structural":
+        return Structural(
+            rank=self.rank or Structural.rank, epochs=self.epochs or Structural.epochs
+        )
 
     def linear_fit(self, setup: str) -> "Convergence | Descent":
         recipe = LINEAR_RECIPES[self.recipe]
@@ -133,6 +185,24 @@ class Convergence:
     strengths: tuple[float, ...] = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
     tolerance: float = 1e-4  # nats a word that one more step is expected to gain
     max_steps: int = 500
+
+    def for_coding(self) -> "Convergence":
+        """The online code also fits a few dozen words, which need stronger penalties."""
+        return replace(self, strengths=(3.0, 1.0, 0.3, *self.strengths))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Structural:
+    """Adam on standardised features. The rate falls each time that dev loss stalls."""
+
+    rank: int = 128
+    rate: float = 1e-3
+    batch_sentences: int = 20
+    epochs: int = 40
+    initial_distance: float = 4.0
+    tolerance: float = 1e-3
+    plateau_factor: float = 0.1
+    patience: int = 3  # stalls in all
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,6 @@ from transformers.pytorch_utils import Conv1D
 
 from synprobe.errors import ModelError
 from synprobe.store.files import printable
-from synprobe.store.manifest import ModelInfo
 
 _MODEL_FILES = ("*.json", "*.txt", "*.model", "*.py", "*.safetensors", "pytorch_model*.bin")
 
@@ -40,21 +39,6 @@ class ModelSource:
         if revision is not None:
             raise ModelError(f"--revision is for models on the Hub, and {model} is a folder")
         return cls.in_folder(model, trust_remote_code=trust_remote_code)
-
-    @classmethod
-    def recorded(cls, info: ModelInfo, folder: str | None, *, trust_remote_code: bool) -> Self:
-        """The very model that a cache was made with."""
-        if not info.local:
-            return cls.on_hub(info.name, info.revision, trust_remote_code=trust_remote_code)
-        if folder is None:
-            raise ModelError(
-                f"this needs the local model {info.name}; a cache holds no paths, "
-                "so name that folder with --model"
-            )
-        source = cls.in_folder(folder, trust_remote_code=trust_remote_code)
-        if source.revision != info.revision:
-            raise ModelError(f"the files in {folder} are not those that this cache was made with")
-        return source
 
     @classmethod
     def on_hub(cls, model: str, revision: str | None, *, trust_remote_code: bool) -> Self:
@@ -103,14 +87,14 @@ class ModelSource:
                 f"the checkpoint of {self.name} has no fitting values for {len(used)} of the "
                 f"model's weights, such as {used[0]}; its frozen states would be partly random"
             )
-        return _ready(model)
+        return made_ready(model)
 
     def randomised(self, seed: int) -> nn.Module:
         """Built from the config on the CPU, so that every device gets the same twin."""
         config = self.config()
         with self._loading("config"), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return _ready(
+            return made_ready(
                 transformers.AutoModel.from_config(
                     config, dtype=torch.float32, trust_remote_code=self.trust_remote_code
                 )
@@ -169,11 +153,13 @@ def _has_decoder(model: Any) -> bool:
     return hasattr(model, "encoder") and hasattr(model, "decoder")
 
 
-def _ready(model: Any) -> nn.Module:
+def made_ready(model: Any) -> nn.Module:
     model = model.encoder if _has_decoder(model) else model
     model.config.use_cache = False
     for module in list(model.modules()):
         for name, child in module.named_children():
+            if child._forward_hooks or child._forward_pre_hooks:
+                continue  # a user's own, which a stand-in would lose
             if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
                 setattr(module, name, nn.GELU(approximate="tanh"))
             elif isinstance(child, Conv1D):  # GPT-2's name for a transposed linear layer

@@ -1,15 +1,15 @@
 """The first paper's fit: AdamW over batches of sentences, for a fixed number of epochs."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from synprobe.hardware import Hardware
-from synprobe.probe.features import Block, FeatureSource
+from synprobe.probe.features import FeatureSource, joined, member_batches
 from synprobe.probe.logistic import Fit, Head
 from synprobe.specs import Descent
 
@@ -24,8 +24,11 @@ def descend(
     targets = [torch.from_numpy(head.train).to(hardware.device) for head in heads]
     steps = settings.epochs * math.ceil(len(train.alignment.sentences) / settings.batch_sentences)
     optimiser = adamw(weights, settings)
-    epochs = (_batches(train, generator, settings.batch_sentences) for _ in range(settings.epochs))
-    for step, (sentences, rows) in enumerate(chain.from_iterable(epochs)):
+    epochs = (
+        member_batches(train.shuffled(generator), settings.batch_sentences)
+        for _ in range(settings.epochs)
+    )
+    for step, (sentences, rows) in enumerate(map(joined, chain.from_iterable(epochs))):
         words = torch.from_numpy(train.alignment.words_of(sentences)).to(hardware.device)
         rows = dropout(rows, settings.dropout, generator).to(hardware.dtype)
         for head, classes in zip(weights, targets, strict=True):
@@ -70,10 +73,3 @@ def dropout(rows: Tensor, rate: float, generator: np.random.Generator) -> Tensor
         draws = torch.Generator(rows.device).manual_seed(int(generator.integers(2**63)))
         kept = torch.rand(rows.shape, generator=draws, device=rows.device) >= rate
     return rows * kept.view(torch.uint8).to(rows.dtype).div_(1 - rate)
-
-
-def _batches(source: FeatureSource, generator: np.random.Generator, size: int) -> Iterator[Block]:
-    members = chain.from_iterable(source.shuffled(generator))
-    while batch := list(islice(members, size)):
-        sentences, rows = zip(*batch, strict=True)
-        yield np.array(sentences), torch.cat(rows)

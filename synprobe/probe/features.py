@@ -1,10 +1,10 @@
 """Feature sources: what gives a probe the vectors of a split's sentences."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from synprobe.hardware import Hardware, mean_of_rows
 from synprobe.specs import Pool
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.store.cache import Cache
+from synprobe.store.row_reader import RowReader
 
 # Sentence numbers, and their rows end to end: [rows, width]
 Block = tuple[Indices, Tensor]
@@ -83,13 +84,10 @@ class CachedFeatures(FeatureSource):
         memory: int,
     ) -> None:
         self.alignment = alignment
-        self._info = cache.info(array)
-        self.width = self._info.shape[1]
         # A sentence can run on into the next chunk, which the next block then starts with.
-        self._chunk = lru_cache(maxsize=1)(partial(cache.chunk, array))
-        word_rows = cache.manifest.pool is not None
-        self._pooling = None if word_rows else pooling
-        self._stored_rows = alignment.word_counts if word_rows else alignment.token_counts
+        self._reader = RowReader(cache, array, alignment, kept_chunks=1)
+        self.width = self._reader.info.shape[1]
+        self._pooling = None if cache.manifest.pool else pooling
         self.row_counts = alignment.word_counts if pooling else alignment.token_counts
         self._hardware = hardware
         self._memory_left = memory
@@ -97,7 +95,7 @@ class CachedFeatures(FeatureSource):
         self._moments: Moments | None = None
         self._dtype = torch.float32
         order = alignment.stored_order
-        block_rows = self._info.chunk_rows * (1 if hardware.is_cpu else _GPU_CHUNKS_A_BLOCK)
+        block_rows = self._reader.info.chunk_rows * (1 if hardware.is_cpu else _GPU_CHUNKS_A_BLOCK)
         block_of = alignment.first_rows[order] // block_rows
         self._sentences = np.split(order, np.flatnonzero(np.diff(block_of)) + 1)
 
@@ -109,6 +107,10 @@ class CachedFeatures(FeatureSource):
     def blocks(self) -> Iterator[Block]:
         return self._stream(range(len(self._sentences)))
 
+    def select(self, sentences: Indices) -> "FeatureSource":
+        """These sentences alone, numbered anew in this order."""
+        return _Selection(self, sentences, self._memory_left // 2)
+
     def shuffled(self, generator: np.random.Generator) -> Iterator[list[Member]]:
         order = generator.permutation(len(self._sentences))
         for group in np.array_split(order, -(-len(order) // _SHUFFLE_BLOCKS)):
@@ -118,25 +120,15 @@ class CachedFeatures(FeatureSource):
     def _stream(self, blocks: Sequence[int]) -> Iterator[Block]:
         absent = iter([block for block in blocks if block not in self._resident])
         with ThreadPoolExecutor(1) as reader:
-            reads = (reader.submit(self._read, block) for block in absent)
+            reads = (reader.submit(self._reader.rows, self._sentences[block]) for block in absent)
             ahead = next(reads, None)
             for block in blocks:
                 rows = self._resident.get(block)
                 if rows is None:
                     assert ahead is not None
                     current, ahead = ahead, next(reads, None)
-                    rows = self._prepare(block, current.result())
+                    rows = self._prepare(block, torch.from_numpy(current.result()))
                 yield self._sentences[block], rows
-
-    def _read(self, block: int) -> Tensor:
-        sentences = self._sentences[block]
-        start = int(self.alignment.first_rows[sentences[0]])
-        stop = start + int(self._stored_rows[sentences].sum())
-        parts = []
-        for chunk in self._info.chunks_over(start, stop):
-            first = self._info.rows_of(chunk).start
-            parts.append(self._chunk(chunk)[max(start - first, 0) : stop - first])
-        return torch.from_numpy(np.concatenate(parts))
 
     def _prepare(self, block: int, rows: Tensor) -> Tensor:
         rows = rows.to(self._hardware.device)
@@ -149,6 +141,52 @@ class CachedFeatures(FeatureSource):
             self._memory_left -= rows.nbytes
             self._resident[block] = rows
         return rows
+
+
+class _Selection(FeatureSource):
+    def __init__(self, whole: FeatureSource, sentences: Indices, memory: int) -> None:
+        alignment = whole.alignment
+        self.alignment = Alignment(
+            alignment.sentences[sentences], alignment.words[alignment.words_of(sentences)]
+        )
+        self.width = whole.width
+        self.row_counts = whole.row_counts[sentences]
+        self._whole = whole
+        self._number = np.full(len(whole.row_counts), -1)
+        self._number[sentences] = np.arange(len(sentences))
+        fits = int(self.row_counts.sum()) * self.width * torch.float32.itemsize <= memory
+        self._resident = list(self._gathered()) if fits else None
+
+    def blocks(self) -> Iterator[Block]:
+        return iter(self._resident or self._gathered())
+
+    def shuffled(self, generator: np.random.Generator) -> Iterator[list[Member]]:
+        return map(self._kept, self._whole.shuffled(generator))
+
+    def _kept(self, members: Sequence[Member]) -> list[Member]:
+        return [(int(self._number[n]), rows) for n, rows in members if self._number[n] >= 0]
+
+    def _gathered(self) -> Iterator[Block]:
+        """Blocks about as large as the whole's: many small ones would be slow."""
+        waiting: list[Member] = []
+        for members in self._whole.in_order():
+            waiting += self._kept(members)
+            if len(waiting) >= len(members):
+                yield joined(waiting)
+                waiting = []
+        if waiting:
+            yield joined(waiting)
+
+
+def joined(members: Sequence[Member]) -> Block:
+    sentences, rows = zip(*members, strict=True)
+    return np.array(sentences), torch.cat(rows)
+
+
+def member_batches(groups: Iterable[list[Member]], size: int) -> Iterator[list[Member]]:
+    members = chain.from_iterable(groups)
+    while batch := list(islice(members, size)):
+        yield batch
 
 
 def measure(source: FeatureSource, *, correlation: bool) -> tuple[Moments, Tensor]:

@@ -50,7 +50,8 @@ def minimise(
         length = 1.0
         while True:
             # Also ends a search that rounding noise in the loss has stalled.
-            settled = -slope * length / 2 < tolerance and (bool(history) or length < 1e-3)
+            trusted = bool(history) or length < 1e-3 or -slope < tolerance**2
+            settled = trusted and -slope * length / 2 < tolerance
             if settled or steps >= max_steps:
                 return Minimum(point, steps, settled)
             trial = yield from evaluate(point.weights + length * direction)

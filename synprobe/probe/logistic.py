@@ -7,7 +7,7 @@ Biases are not penalised.
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -28,6 +28,7 @@ class Head:
     classes: int
     train: Indices
     dev: Indices  # UNSEEN where the word's class is none of this head's
+    strength: float | None = None  # by default it is chosen on dev
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,21 +37,35 @@ class Fit:
     diagnostics: dict[str, Any]
 
 
+class Spectrum(NamedTuple):
+    """Of the features' correlation."""
+
+    values: Tensor
+    basis: Tensor
+
+    @classmethod
+    def of(cls, correlation: Tensor) -> Self:
+        # A symmetric eigenproblem of this size is quick on a CPU, and not every device has one.
+        values, basis = (t.to(correlation.device) for t in torch.linalg.eigh(correlation.cpu()))
+        return cls(values.clamp(min=0), basis)
+
+
 def fit_heads(
     heads: Sequence[Head],
     train: FeatureSource,
     dev: FeatureSource,
-    correlation: Tensor,
+    spectrum: Spectrum,
     settings: Convergence,
+    *,
+    by_loss: bool = False,
 ) -> list[Fit]:
-    """Fit each head at the strength that does best on dev. All share each pass over `train`."""
-    # A symmetric eigenproblem of this size is quick on a CPU, and not every device has one.
-    spectrum, basis = (t.to(correlation.device) for t in torch.linalg.eigh(correlation.cpu()))
+    """Fit each head at the strength that does best on dev, by accuracy or else `by_loss`.
+    All share each pass over `train`."""
     paths = {
-        index: _strength_path(head, partial(_dev_score, head, dev), spectrum, basis, settings)
+        index: _strength_path(head, partial(_dev_score, head, dev, by_loss), spectrum, settings)
         for index, head in enumerate(heads)
     }
-    targets = [torch.from_numpy(head.train).to(correlation.device) for head in heads]
+    targets = [torch.from_numpy(head.train).to(spectrum.basis.device) for head in heads]
     waiting = {index: next(path) for index, path in paths.items()}
     fits = {}
     while waiting:
@@ -67,12 +82,12 @@ def fit_heads(
 def _strength_path(
     head: Head,
     dev_score: Callable[[Tensor], tuple[float, float]],
-    spectrum: Tensor,
-    basis: Tensor,
+    spectrum: Spectrum,
     settings: Convergence,
 ) -> Generator[Tensor, Point, Fit]:
     """From strong to weak, each fit starting at the last, until dev stops improving.
     Yields weights, and is sent their unpenalised loss and gradient."""
+    basis = spectrum.basis
     counts = torch.from_numpy(np.bincount(head.train, minlength=head.classes))
     shares = (counts.clamp(min=1) / len(head.train)).float().to(basis.device)
     weights = torch.zeros(head.classes, len(basis) + 1, device=basis.device)
@@ -81,18 +96,18 @@ def _strength_path(
     best: tuple[float, Tensor, float] | None = None
     lowest_loss = np.inf
     steps, converged, previous = 0, True, 0.0
-    for strength in settings.strengths:
+    for strength in [head.strength] if head.strength else settings.strengths:
         point, taken, settled = yield from minimise(
             _penalised(point, strength - previous),
             partial(_evaluate, strength=strength),
-            _preconditioner(shares, spectrum, basis, strength),
+            _preconditioner(shares, spectrum, strength),
             tolerance=settings.tolerance,
             max_steps=settings.max_steps,
         )
         steps, converged, previous = steps + taken, converged and settled, strength
-        accuracy, loss = dev_score(point.weights)
-        if best is None or accuracy > best[0]:
-            best = accuracy, point.weights, strength
+        merit, loss = dev_score(point.weights)
+        if best is None or merit > best[0]:
+            best = merit, point.weights, strength
         elif loss >= lowest_loss - settings.tolerance:
             break
         lowest_loss = min(loss, lowest_loss)
@@ -113,12 +128,13 @@ def _penalised(point: Point, strength: float) -> Point:
 
 
 def _preconditioner(
-    shares: Tensor, spectrum: Tensor, basis: Tensor, strength: float
+    shares: Tensor, spectrum: Spectrum, strength: float
 ) -> Callable[[Tensor], Tensor]:
     """A class's Hessian is roughly a multiple of the features' correlation, plus the penalty.
     Inverting that changes the path to the minimum, and not the minimum."""
     # A rare class's curvature sits in few directions, so it falls more slowly than its share.
-    inverse = 1 / (0.15 * shares.sqrt()[:, None] * spectrum.clamp(min=0) + strength)
+    inverse = 1 / (0.15 * shares.sqrt()[:, None] * spectrum.values + strength)
+    basis = spectrum.basis
     bias_curvature = 0.5 * shares[:, None]
 
     def apply(gradient: Tensor) -> Tensor:
@@ -128,7 +144,7 @@ def _preconditioner(
     return apply
 
 
-def _logits(weights: Tensor, source: FeatureSource) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+def logit_blocks(weights: Tensor, source: FeatureSource) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Per block: word numbers, their vectors, and logits [classes, words]."""
     slopes, bias = weights[:, :-1].contiguous(), weights[:, -1:]
     for sentences, rows in source.blocks():
@@ -145,7 +161,7 @@ def _cross_entropy(
     gradient = torch.zeros_like(stacked)
     # Summed in place: small tensors kept between large ones fragment the heap, by gigabytes.
     losses = stacked.new_zeros(len(sizes))
-    for words, rows, logits in _logits(stacked, train):
+    for words, rows, logits in logit_blocks(stacked, train):
         for loss, head_logits, classes in zip(losses, logits.split(sizes), targets, strict=True):
             right = classes[words][None]
             head_logits -= head_logits.amax(0)
@@ -161,11 +177,13 @@ def _cross_entropy(
     return list(map(Point, weights, means.tolist(), gradient.div_(count).split(sizes)))
 
 
-def _dev_score(head: Head, dev: FeatureSource, weights: Tensor) -> tuple[float, float]:
-    """Accuracy and cross-entropy, summed over the words whose class the head has."""
+def _dev_score(
+    head: Head, dev: FeatureSource, by_loss: bool, weights: Tensor
+) -> tuple[float, float]:
+    """What to maximise, and the cross-entropy; over the words whose class the head has."""
     targets = torch.from_numpy(head.dev).to(weights.device)
     right = loss = 0.0
-    for words, _, logits in _logits(weights, dev):
+    for words, _, logits in logit_blocks(weights, dev):
         classes = targets[words]
         right += float((logits.max(0).indices == classes).sum())
         loss += float(
@@ -173,7 +191,7 @@ def _dev_score(head: Head, dev: FeatureSource, weights: Tensor) -> tuple[float, 
                 logits[None], classes[None], ignore_index=UNSEEN, reduction="sum"
             )
         )
-    return right / len(targets), loss / len(targets)
+    return (-loss if by_loss else right) / len(targets), loss / len(targets)
 
 
 @torch.no_grad()
@@ -181,6 +199,6 @@ def predict(weights: Sequence[Tensor], source: FeatureSource) -> list[Indices]:
     """Each head's best class for every word, in the treebank's order."""
     sizes = [len(head) for head in weights]
     best = torch.empty(len(weights), len(source.alignment.words), dtype=torch.int64)
-    for words, _, logits in _logits(torch.cat(list(weights)), source):
+    for words, _, logits in logit_blocks(torch.cat(list(weights)), source):
         best[:, words.cpu()] = torch.stack([h.max(0).indices for h in logits.split(sizes)]).cpu()
     return list(best.numpy())

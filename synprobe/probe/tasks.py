@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from synprobe.errors import SynprobeError
 from synprobe.probe.logistic import UNSEEN, Head
 from synprobe.specs import LinearRecipe
 from synprobe.store.alignment import Indices
@@ -34,15 +35,16 @@ class LabellingTask:
         self._labels = {
             split: [
                 distinct.setdefault(label, label)
-                for tree in self.gold(split)
-                for label in self._encoding.labels_from_tree(tree)
+                for sentence in sentences
+                for label in self._labels_of(sentence)
             ]
-            for split in splits
+            for split, sentences in splits.items()
         }
+        self.training_labels = len({*self._labels["train"]})
         parts = {name: slice(index, index + 1) for index, name in enumerate(encoding.parts)}
         self._classes: dict[str, list[Label]] = {}
         self.heads: dict[str, Head] = {}
-        unseen = np.zeros(len(self._labels["test"]), dtype=bool)
+        self.test_targets: list[Indices] = []
         for name, part in (parts if recipe.factored else {"label": slice(None)}).items():
             known = {label[part] for split in recipe.label_splits for label in self._labels[split]}
             self._classes[name] = sorted(known)
@@ -52,8 +54,8 @@ class LabellingTask:
                 for split, labels in self._labels.items()
             }
             self.heads[name] = Head(classes=len(known), train=targets["train"], dev=targets["dev"])
-            unseen |= targets["test"] == UNSEEN
-        self.unseen_rate = float(100 * unseen.mean())
+            self.test_targets.append(targets["test"])
+        self.unseen_rate = float(100 * np.equal(self.test_targets, UNSEEN).any(0).mean())
 
     def gold(self, split: str) -> list[Any]:
         return [sentence.tree(self.kind) for sentence in self._splits[split]]
@@ -69,6 +71,16 @@ class LabellingTask:
     def ceiling_trees(self, split: str) -> list[Any]:
         """What the gold labels decode to."""
         return self._decode(split, self._labels[split]).trees
+
+    def _labels_of(self, sentence: Sentence) -> list[Label]:
+        encoding = self._encoding
+        labels = encoding.labels_from_tree(sentence.tree(self.kind))
+        if len(labels) != len(sentence.words) or {*map(len, labels)} != {len(encoding.parts)}:
+            raise SynprobeError(
+                f"the encoding {encoding.name} must give each word one label, "
+                f"a tuple of {len(encoding.parts)} part(s)"
+            )
+        return labels
 
     def _decode(self, split: str, labels: Sequence[Label]) -> Decoded:
         remaining = iter(labels)

@@ -53,7 +53,7 @@ class Part:
         return msgspec.structs.replace(manifest, arrays=arrays, twins=twins)
 
 
-WHOLE = Part()
+WHOLE: Part = Part()
 
 
 def export_cache(

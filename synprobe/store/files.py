@@ -34,8 +34,8 @@ def printable(name: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in name)
 
 
-def slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("-.")[:48] or "unnamed"
+def slug(text: str, longest: int = 48) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("-.")[:longest] or "unnamed"
 
 
 def versions(*packages: str) -> dict[str, str]:

@@ -137,6 +137,10 @@ def feature_set_name(setup: str, seed: int) -> str:
     return f"rnd-{seed}" if setup == "rnd" else setup
 
 
+def is_same_twin(first: list[float], second: list[float]) -> bool:
+    return len(first) == len(second) and np.allclose(first, second, rtol=1e-3, atol=1e-6)
+
+
 def feature_array(feature_set: str, split: str, layer: int) -> str:
     return f"{feature_set}/{split}/{layer}"
 

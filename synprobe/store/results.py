@@ -1,15 +1,19 @@
 """Results: one JSON file a run, with its predicted trees beside it."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from synprobe.errors import SynprobeError
-from synprobe.store.files import identity_of, slug, to_json, write_whole
+from synprobe.store.files import identity_of, slug, write_whole
 
 RESULT_VERSION = 1
+
+Record = dict[str, Any]
+# No path, so that a result from elsewhere cannot bring another file into a report.
+FileName = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z")]
 
 
 class Run(Struct, kw_only=True, frozen=True):
@@ -36,6 +40,24 @@ class Run(Struct, kw_only=True, frozen=True):
         return f"{slug('-'.join(filter(None, parts)))}-{identity_of(self)[:16]}"
 
 
+class Control(Struct, kw_only=True, frozen=True):
+    """Test accuracy of whole labels, in percent."""
+
+    accuracy: float
+    control_accuracy: float
+    selectivity: float
+    ci: tuple[float, float]  # of the selectivity
+
+
+class DescriptionLength(Struct, kw_only=True, frozen=True):
+    """Of the training labels."""
+
+    kbits: float
+    uniform_kbits: float
+    compression: float
+    blocks: list[tuple[int, float]]  # words, bits
+
+
 class Result(Struct, kw_only=True, frozen=True):
     format: Literal["synprobe-result"] = "synprobe-result"
     version: int = RESULT_VERSION
@@ -43,6 +65,7 @@ class Result(Struct, kw_only=True, frozen=True):
     model: str
     revision: str
     treebank: str
+    test_treebank: str | None = None  # where the test split came from another cache
     test_digest: str  # of the gold trees that were scored
     synthetic: bool
     incremental: bool | None = None
@@ -52,9 +75,11 @@ class Result(Struct, kw_only=True, frozen=True):
     scores: dict[str, float]
     diagnostics: dict[str, Any]
     analyses: dict[str, dict[str, dict[str, int | float]]] = {}
+    control: Control | None = None
+    mdl: DescriptionLength | None = None
     counts: list[tuple[int, int, int]]  # per test sentence: matched, gold, predicted
-    predictions: str  # a file name, beside the result's
-    gold: str | None = None  # likewise, where the gold trees are not the treebank's own
+    predictions: FileName  # a file name, beside the result's
+    gold: FileName | None = None  # likewise: the trees that were scored against
     versions: dict[str, str]
     seconds: float
 
@@ -78,17 +103,31 @@ class ResultStore:
             write_whole(self.folder / name, text.encode())
         write_whole(self.path(result.run), msgspec.json.encode(result) + b"\n")
 
-    def record(self, result: Result) -> dict[str, Any]:
-        """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
-        fields: dict[str, Any] = msgspec.json.decode(to_json(result))
-        for key in ("format", "version", "counts"):
-            del fields[key]
-        paths = {
-            "predictions": str(self.folder / result.predictions),
-            "gold": result.gold and str(self.folder / result.gold),
-            "result": str(self.path(result.run)),
-        }
-        return {**fields.pop("run"), **fields, **paths}
+    def paths(self) -> list[Path]:
+        return sorted(self.folder.glob("[!.]*.json"))
+
+    def locate(self, name: str | Path) -> Path:
+        """A result by its path, or by its name here. The start of a name is enough."""
+        if Path(name).is_file():
+            return Path(name)
+        found = [path for path in self.paths() if path.name.startswith(str(name))]
+        if len(found) != 1:
+            problem = f"fits {len(found)} results" if found else "is no result's path or name"
+            raise SynprobeError(f"{name} {problem}; `synprobe results` lists their names")
+        return found[0]
+
+
+def as_record(result: Result, path: Path) -> Record:
+    """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
+    fields: Record = msgspec.json.decode(msgspec.json.encode(result))
+    for key in ("format", "version", "counts"):
+        del fields[key]
+    paths = {
+        "predictions": str(path.parent / result.predictions),
+        "gold": result.gold and str(path.parent / result.gold),
+        "result": str(path),
+    }
+    return {"name": path.stem, **fields.pop("run"), **fields, **paths}
 
 
 def read_result(path: Path) -> Result:

@@ -46,6 +46,9 @@ class Workspace:
         unfinished = self.caches_folder / f"{name}{UNFINISHED_SUFFIX}"
         return unfinished if unfinished.exists() else Path(name)
 
+    def open(self, cache: Cache | str | Path) -> Cache:
+        return cache if isinstance(cache, Cache) else Cache(self.locate(cache))
+
     def only_cache(
         self,
         *,
@@ -78,7 +81,7 @@ class Workspace:
 def open_cache(name: str | Path | None = None, *, workspace: str | Path | None = None) -> Cache:
     """By path or name; with neither, the workspace's only cache."""
     space = Workspace(workspace)
-    return space.only_cache() if name is None else Cache(space.locate(name))
+    return space.only_cache() if name is None else space.open(name)
 
 
 def list_caches(workspace: str | Path | None = None) -> list[dict[str, Any]]:

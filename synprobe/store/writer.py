@@ -27,7 +27,14 @@ from synprobe.store.cache import (
     read_checked,
 )
 from synprobe.store.files import digest, format_size, write_whole
-from synprobe.store.manifest import MANIFEST, ArrayInfo, Dtype, Manifest, encode_manifest
+from synprobe.store.manifest import (
+    MANIFEST,
+    ArrayInfo,
+    Dtype,
+    Manifest,
+    encode_manifest,
+    is_same_twin,
+)
 
 JOURNAL = "journal.json"
 _JOURNAL_SECONDS = 5
@@ -82,7 +89,7 @@ class CacheWriter:
     def claim_twin(self, feature_set: str, sample: Sequence[float]) -> None:
         """One seed can give other weights under another torch, and the two must never mix."""
         known = self.manifest.twins.setdefault(feature_set, list(sample))
-        if len(known) != len(sample) or not np.allclose(known, sample, rtol=1e-3, atol=1e-6):
+        if not is_same_twin(known, list(sample)):
             raise CacheError(
                 f"{self.path} holds another random model as {feature_set}, made under other "
                 "library versions; choose another --seed"

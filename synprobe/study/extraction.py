@@ -6,8 +6,7 @@ from pathlib import Path
 from synprobe.errors import SynprobeError
 from synprobe.extract.dump import SplitDump
 from synprobe.extract.encoder import Encoder
-from synprobe.extract.loading import LoadedModel
-from synprobe.extract.models import ModelSource
+from synprobe.extract.loading import LoadedModel, resolve_model
 from synprobe.extract.placement import placed
 from synprobe.extract.text import is_unspaced
 from synprobe.extract.tokens import TokenisedSplit
@@ -61,7 +60,7 @@ def extract_treebank(
     return Cache(path)
 
 
-def whole_treebank(spec: TreebankSpec) -> Treebank:
+def whole_treebank(spec: TreebankSpec | str | Path | None) -> Treebank:
     treebank = load_treebank(spec)
     for split, sentences in treebank.splits.items():
         if not sentences:
@@ -79,7 +78,7 @@ class _Extraction:
         self._spec = spec
         self._hardware = Hardware.choose(spec.device, spec.precision)
         self._model = LoadedModel(
-            ModelSource.resolve(spec.model, spec.revision, trust_remote_code=spec.trust_remote_code)
+            resolve_model(spec.model, spec.revision, trust_remote_code=spec.trust_remote_code)
         )
         self._seeds = {
             feature_set_name(setup, seed): seed

@@ -9,7 +9,7 @@ from synprobe.probe.checkpoints import Checkpoint
 from synprobe.probe.finetune import FineTuner
 from synprobe.probe.linear import Outcome
 from synprobe.probe.logistic import predict
-from synprobe.specs import Descent
+from synprobe.specs import Descent, ModelObject
 from synprobe.store.results import Result, Run
 from synprobe.study.linear_runs import LinearRuns
 from synprobe.study.live_features import live_features
@@ -17,7 +17,7 @@ from synprobe.study.session import Session
 
 
 def run_finetuning(
-    session: Session, runs: Sequence[Run], *, model: str | None, force: bool
+    session: Session, runs: Sequence[Run], *, model: str | ModelObject | None, force: bool
 ) -> Iterator[Result]:
     linear = LinearRuns(session, runs)
     for run in runs:
@@ -32,7 +32,11 @@ def run_finetuning(
 
 
 def _finetune(
-    session: Session, linear: LinearRuns, run: Run, model: str | None, checkpoint: Checkpoint
+    session: Session,
+    linear: LinearRuns,
+    run: Run,
+    model: str | ModelObject | None,
+    checkpoint: Checkpoint,
 ) -> Outcome:
     assert run.layer is not None
     task, settings = linear.tasks[run.encoding], session.spec.linear_fit("ftd")

@@ -9,13 +9,12 @@ from synprobe.errors import ModelError
 from synprobe.extract.batching import batches
 from synprobe.extract.encoder import Encoder
 from synprobe.extract.loading import LoadedModel
-from synprobe.extract.models import ModelSource
 from synprobe.extract.tokens import sentence_ids
 from synprobe.extract.trainable import make_trainable
 from synprobe.hardware import Hardware
 from synprobe.probe.features import Block, Member, Pooling
 from synprobe.probe.finetune import TrainableFeatures
-from synprobe.specs import SPLITS
+from synprobe.specs import SPLITS, ModelObject
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.study.session import Session
 
@@ -62,17 +61,15 @@ class LiveFeatures(TrainableFeatures):
 
 
 def live_features(
-    session: Session, location: str | None, layer: int, pooling: Pooling
+    session: Session, model: str | ModelObject | None, layer: int, pooling: Pooling
 ) -> dict[str, LiveFeatures]:
     """A fresh copy of the pretrained model, shared by the three splits."""
     wanted = session.cache.manifest.model
-    source = ModelSource.recorded(
-        wanted, location, trust_remote_code=session.spec.trust_remote_code
-    )
-    encoder = LoadedModel(source).encoder()
+    trusted = session.spec.trust_remote_code
+    encoder = LoadedModel.recorded(wanted, model, trust_remote_code=trusted).encoder()
     if msgspec.structs.replace(encoder.info, name=wanted.name) != wanted:
         raise ModelError(f"{wanted.name} no longer behaves as the cache records; extract again")
-    ids = {split: session.cache.token_ids(split) for split in SPLITS}
+    ids = {split: cache.token_ids(split) for split, cache in session.caches.items()}
     make_trainable(encoder, np.concatenate(list(ids.values())), session.hardware)
     return {
         split: LiveFeatures(

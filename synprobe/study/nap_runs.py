@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from torch import Tensor
 
 from synprobe.probe.checkpoints import Checkpoint, load_tensors, prefixed, save_tensors, under
-from synprobe.probe.features import CachedFeatures, FeatureSource, Moments, measure
+from synprobe.probe.features import FeatureSource, measure
 from synprobe.probe.nap.data import TokenSplit, number_splits, token_split
 from synprobe.probe.nap.masks import Grammar
 from synprobe.probe.nap.network import Network
@@ -19,9 +20,10 @@ from synprobe.probe.noise import NoiseFeatures
 from synprobe.progress import notice, progress_bar
 from synprobe.specs import SPLITS
 from synprobe.store.results import Result, Run
-from synprobe.study.plan import training_run
+from synprobe.study.plan import grouped, training_run
+from synprobe.study.requests import strategies_of
 from synprobe.study.session import Session
-from synprobe.syntax.transitions import get_strategy
+from synprobe.syntax.transitions import Strategy
 from synprobe.syntax.trees import Sentence
 
 
@@ -29,40 +31,70 @@ def run_nap(
     session: Session, runs: Sequence[Run], *, decode_dev: bool, force: bool
 ) -> Iterator[Result]:
     recipe = session.spec.nap_recipe
-    splits = {split: token_split(session.cache, split, recipe) for split in SPLITS}
+    splits = {split: token_split(of, split, recipe) for split, of in session.caches.items()}
     for name, split in splits.items():
         if split.dropped_sentences or split.lost_brackets:
             notice(
                 f"{name}: the recipe drops {split.dropped_sentences:,} sentences; aligning with "
                 f"tokens loses {split.lost_brackets:,} of {split.word_brackets:,} brackets."
             )
-    for name in dict.fromkeys(str(run.strategy) for run in runs):
-        by_probe: dict[str, list[Run]] = {}
-        for run in runs:
-            if run.strategy == name:
-                by_probe.setdefault(training_run(run).name, []).append(run)
-        strategy = _StrategyRuns(session, name, splits)
-        for group in by_probe.values():
-            yield from strategy.results(group, decode_dev=decode_dev, force=force)
+    strategies = {
+        name: _StrategyRuns(session, strategy, splits)
+        for name, strategy in strategies_of(session.spec).items()
+        if any(run.strategy == name for run in runs)
+    }
+    for of_layer in grouped(runs, "feature_set", "layer"):
+        cached = _cached_sources(session, of_layer[0]) if of_layer[0].feature_set else None
+        for group in grouped(of_layer, "strategy", "seed"):
+            inputs = cached or _noise_sources(session, group[0].seed)
+            strategy = strategies[str(group[0].strategy)]
+            yield from strategy.results(group, inputs, decode_dev=decode_dev, force=force)
+
+
+class _Inputs(NamedTuple):
+    sources: Mapping[str, FeatureSource]
+    scaling: dict[str, Tensor]  # how they were standardised
+
+
+def _cached_sources(session: Session, run: Run) -> _Inputs:
+    sources = session.features(run, pooling=None)
+    if not session.spec.nap_recipe.standardise:
+        return _Inputs(sources, {})
+    moments, _ = measure(sources["train"], correlation=False)
+    for source in sources.values():
+        source.standardise(moments)
+    return _Inputs(sources, asdict(moments))
+
+
+def _noise_sources(session: Session, seed: int) -> _Inputs:
+    layers = session.cache.manifest.model.layers
+    width = layers[len(layers) // 2].width
+    sources = {
+        split: NoiseFeatures(alignment, width, seed=(seed, index), hardware=session.hardware)
+        for index, (split, alignment) in enumerate(session.alignments.items())
+    }
+    return _Inputs(sources, {})
 
 
 class _StrategyRuns:
-    def __init__(self, session: Session, name: str, splits: Mapping[str, TokenSplit]) -> None:
+    def __init__(
+        self, session: Session, strategy: Strategy, splits: Mapping[str, TokenSplit]
+    ) -> None:
         self._session = session
         self._recipe = session.spec.nap_recipe
         self._splits = splits
-        strategy = get_strategy(name)
         self._vocabulary, self._examples = number_splits(splits, strategy)
         self._grammar = None
         if self._recipe.masked:
             self._grammar = Grammar(strategy, self._vocabulary.actions, session.hardware.device)
 
-    def results(self, runs: Sequence[Run], *, decode_dev: bool, force: bool) -> Iterator[Result]:
+    def results(
+        self, runs: Sequence[Run], inputs: _Inputs, *, decode_dev: bool, force: bool
+    ) -> Iterator[Result]:
         """For runs that share one trained probe."""
-        session = self._session
-        sources = self._sources(runs[0])
+        session, sources = self._session, inputs.sources
         data = {split: Data(sources[split], self._examples[split]) for split in SPLITS}
-        network, trained = self._trained(training_run(runs[0]), data, force)
+        network, trained = self._trained(training_run(runs[0]), data, inputs.scaling, force)
         test = self._splits["test"]
         shared = {
             **losses(
@@ -94,40 +126,16 @@ class _StrategyRuns:
                 seconds=time.perf_counter() - started,
             )
 
-    def _sources(self, run: Run) -> Mapping[str, FeatureSource]:
-        session = self._session
-        if run.setup != "noise":
-            return session.features(run, pooling=None)
-        layers = session.cache.manifest.model.layers
-        return {
-            split: NoiseFeatures(
-                session.alignments[split],
-                layers[len(layers) // 2].width,
-                seed=(run.seed, index),
-                hardware=session.hardware,
-            )
-            for index, split in enumerate(SPLITS)
-        }
-
     def _trained(
-        self, run: Run, data: Mapping[str, Data], force: bool
+        self, run: Run, data: Mapping[str, Data], scaling: dict[str, Tensor], force: bool
     ) -> tuple[Network, dict[str, Any]]:
-        """The stored probe, or a newly trained one. Its features are standardised to match."""
+        """The stored probe, or a newly trained one."""
         hardware = self._session.hardware
         path = self._session.workspace.probes_folder / f"{run.name}.safetensors"
         checkpoint = Checkpoint(path.with_suffix(".checkpoint"))
         if force:
             checkpoint.remove()
         stored, notes = load_tensors(path) if path.exists() and not force else ({}, {})
-        stored = {name: tensor.to(hardware.device) for name, tensor in stored.items()}
-        scaling = under("features/", stored)
-        cached = [
-            split.source for split in data.values() if isinstance(split.source, CachedFeatures)
-        ]
-        if self._recipe.standardise and cached:
-            scaling = scaling or asdict(measure(data["train"].source, correlation=False)[0])
-            for source in cached:
-                source.standardise(Moments(**scaling))
         width = data["train"].source.width
         network = new_network(self._recipe, self._vocabulary, width, run.seed, hardware)
         if stored:

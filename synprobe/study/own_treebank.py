@@ -1,7 +1,7 @@
 """A cache that was shared without its treebank gets it back from the user's own copy."""
 
 from synprobe.errors import CacheError
-from synprobe.specs import TreebankSpec
+from synprobe.specs import ModelObject, TreebankSpec
 from synprobe.store.cache import Cache
 from synprobe.store.files import as_column, digest
 from synprobe.syntax.loading import load_treebank
@@ -29,16 +29,16 @@ def supply_treebank(cache: Cache, spec: TreebankSpec) -> Treebank:
 
 
 def supply_tokens(
-    cache: Cache, treebank: Treebank, model: str | None, trust_remote_code: bool
+    cache: Cache, treebank: Treebank, model: str | ModelObject | None, trust_remote_code: bool
 ) -> None:
     """NAP and fine-tuning also need token ids, which takes the model's tokenizer."""
     from synprobe.extract.loading import LoadedModel
-    from synprobe.extract.models import ModelSource
     from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank
 
     manifest = cache.manifest
-    source = ModelSource.recorded(manifest.model, model, trust_remote_code=trust_remote_code)
-    aligner = LoadedModel(source).aligner
+    aligner = LoadedModel.recorded(
+        manifest.model, model, trust_remote_code=trust_remote_code
+    ).aligner
     splits = tokenise_treebank(
         treebank, aligner, natural=manifest.spacing == "natural", word_rows=bool(manifest.pool)
     )
@@ -46,7 +46,7 @@ def supply_tokens(
         token_digest(s) != manifest.treebank.splits[name].token_digest for name, s in splits.items()
     ):
         raise CacheError(
-            f"the tokenizer of {source.name} gives other tokens here than in this cache, which was "
-            f"made with transformers {manifest.versions.get('transformers')!r}"
+            f"the tokenizer of {manifest.model.name} gives other tokens here than in this cache, "
+            f"which was made with transformers {manifest.versions.get('transformers')!r}"
         )
     cache.supplied |= token_arrays(splits, aligner)

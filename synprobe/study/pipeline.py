@@ -5,8 +5,8 @@ from typing import Any
 
 from synprobe.specs import ExtractSpec, ProbeSpec
 from synprobe.study.extraction import extract_treebank, whole_treebank
-from synprobe.study.plan import check_request
 from synprobe.study.probing import run_probes
+from synprobe.study.requests import check_request
 
 
 def extract_and_probe(

@@ -1,6 +1,6 @@
 """From a probe spec and a manifest to the runs that it means. Needs no torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import product
 from typing import Any
@@ -9,74 +9,78 @@ import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.progress import notice
-from synprobe.specs import CACHED_SETUPS, LINEAR_RECIPES, ProbeSpec, select_layers
+from synprobe.specs import (
+    CACHED_SETUPS,
+    LINEAR_RECIPES,
+    TREE_PROBES,
+    ProbeSpec,
+    select_layers,
+)
 from synprobe.store.manifest import Manifest, feature_set_name
-from synprobe.store.results import Run
-from synprobe.syntax.encodings import DEFAULT_ENCODINGS, get_encoding, require_kind
-from synprobe.syntax.metrics import metric_name
-from synprobe.syntax.transitions import get_strategy
-from synprobe.syntax.trees import TreeKind
+from synprobe.store.results import Result, ResultStore, Run
+from synprobe.study.requests import check_request, encodings_of, strategies_of
+from synprobe.syntax.metrics import UUAS, metric_name
 
 # Raised whenever a change of code changes results, so that stored ones are not reused.
 LINEAR_ALGORITHM = 1
 NAP_ALGORITHM = 1
+STRUCTURAL_ALGORITHM = 1
 
 
-def needed_kinds(spec: ProbeSpec) -> set[TreeKind]:
-    kinds = {get_encoding(name).kind for name in spec.encodings or ()}
-    return kinds | {"constituents"} if spec.strategies else kinds
-
-
-def check_request(spec: ProbeSpec, kinds: Sequence[TreeKind], treebank: str) -> None:
-    """Refuse what cannot run on such a treebank, whatever the cache holds."""
-    for name in spec.encodings or ():
-        require_kind(get_encoding(name), kinds, treebank)
-    for name in spec.strategies or ():
-        get_strategy(name)
-    if spec.strategies and "constituents" not in kinds:
-        raise SynprobeError(
-            f"--strategy needs constituents, but {treebank} holds only dependencies"
-        )
-    if spec.strategies and spec.convention == "collins":
-        raise SynprobeError("--convention collins needs word tags, and NAP's leaves are tokens")
-    if spec.strategies and spec.pool and not spec.encodings:
-        raise SynprobeError("--pool is for linear probes; NAP reads every token")
-    searches = (tuple(spec.beams), tuple(spec.scores), spec.shift_pool)
-    if not spec.strategies and searches != (ProbeSpec.beams, ProbeSpec.scores, None):
-        raise SynprobeError("--beam, --score and --shift-pool are for NAP; add --strategy")
-    if spec.strategies and "ftd" in (spec.setups or ()):
-        raise SynprobeError(
-            "--setup ftd is for --encoding, not --strategy: NAP asks how a model already parses, "
-            "and fine-tuning would teach it the strategy under test"
-        )
-    if (
-        spec.epochs
-        and spec.recipe == "standard"
-        and not (spec.strategies or "ftd" in (spec.setups or ()))
-    ):
-        raise SynprobeError(
-            "--epochs does not apply: the standard linear probe runs to convergence"
-        )
-    if "noise" in (spec.setups or ()) and not spec.strategies:
-        raise SynprobeError("--setup noise is a baseline for NAP; add --strategy")
-
-
-def plan_runs(spec: ProbeSpec, manifest: Manifest) -> list[Run]:
+def plan_runs(
+    spec: ProbeSpec, manifest: Manifest, fingerprints: Mapping[str, str] | None = None
+) -> list[Run]:
     check_request(spec, manifest.treebank.kinds, manifest.treebank.name)
     if not manifest.layers_by_feature_set():
         raise CacheError("this cache holds no whole layer; run `synprobe extract` again")
-    runs = list(_linear_runs(spec, manifest)) if spec.encodings or not spec.strategies else []
-    return runs + list(_nap_runs(spec, manifest)) if spec.strategies else runs
+    runs: list[Run] = []
+    if "linear" in spec.chosen_probes:
+        runs += _linear_runs(spec, manifest)
+    if {*TREE_PROBES} & {*spec.chosen_probes}:
+        runs += _tree_runs(spec, manifest)
+    if "nap" in spec.chosen_probes:
+        runs += _nap_runs(spec, manifest)
+    for index, run in enumerate(runs):
+        if mark := (fingerprints or {}).get(run.encoding or run.strategy or ""):
+            runs[index] = msgspec.structs.replace(run, settings=run.settings | {"own": mark})
+    return runs
+
+
+def needs_dev(runs: Iterable[Run]) -> bool:
+    """Parsing dev doubles NAP's search, and serves only to choose among layers."""
+    return len({run.layer for run in runs if run.probe == "nap"} - {None}) > 1
+
+
+def finished_results(runs: Sequence[Run], spec: ProbeSpec, store: ResultStore) -> dict[str, Result]:
+    """The stored results that hold all that is asked for, by name."""
+    need_dev = needs_dev(runs)
+
+    def suffices(run: Run, result: Result) -> bool:
+        if "own" in run.settings:  # how it decodes may have changed
+            return False
+        if run.probe == "linear" and run.setup != "ftd":
+            return bool((result.control or not spec.control) and (result.mdl or not spec.mdl))
+        return not (need_dev and result.dev is None and run.layer is not None)
+
+    found = ((run, store.find(run)) for run in runs)
+    return {run.name: result for run, result in found if result and suffices(run, result)}
+
+
+def grouped(runs: Iterable[Run], *fields: str) -> list[list[Run]]:
+    groups: dict[tuple[Any, ...], list[Run]] = {}
+    for run in runs:
+        groups.setdefault(tuple(getattr(run, field) for field in fields), []).append(run)
+    return list(groups.values())
 
 
 def training_run(run: Run) -> Run:
     """A NAP run without its decoding: what identifies the trained probe."""
-    settings = {key: value for key, value in run.settings.items() if key != "shift_pool"}
+    decoding = ("shift_pool", "test_cache")
+    settings = {key: value for key, value in run.settings.items() if key not in decoding}
     return msgspec.structs.replace(run, beam=None, score=None, metric="", settings=settings)
 
 
 def _linear_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
-    names = spec.encodings or [DEFAULT_ENCODINGS[kind] for kind in manifest.treebank.kinds]
     inputs = list(_inputs(spec, manifest, "all" if spec.layers is None else spec.layers))
     if "ftd" in (spec.setups or ()):
         selection = "last" if spec.layers is None else spec.layers
@@ -85,7 +89,7 @@ def _linear_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
             {"setup": "ftd", "feature_set": None, "layer": layer, "seed": seed}
             for seed, layer in product(_seeds(spec, manifest), layers)
         ]
-    for encoding, fields in product(map(get_encoding, dict.fromkeys(names)), inputs):
+    for encoding, fields in product(encodings_of(spec, manifest.treebank.kinds).values(), inputs):
         yield Run(
             cache=manifest.identity,
             probe="linear",
@@ -93,6 +97,24 @@ def _linear_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
             recipe=spec.recipe,
             metric=metric_name(encoding.kind, spec.convention),
             settings=_linear_settings(spec, manifest, fields["setup"]),
+            **fields,
+        )
+
+
+def _tree_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
+    inputs = list(_inputs(spec, manifest, "all" if spec.layers is None else spec.layers))
+    settings = {
+        "algorithm": STRUCTURAL_ALGORITHM,
+        **_word_settings(spec, manifest),
+        **asdict(spec.structural),
+    }
+    for probe, fields in product([p for p in spec.chosen_probes if p in TREE_PROBES], inputs):
+        yield Run(
+            cache=manifest.identity,
+            probe=probe,
+            recipe=spec.recipe,
+            metric=UUAS if probe == "structural" else metric_name("dependencies", ""),
+            settings=settings,
             **fields,
         )
 
@@ -109,7 +131,7 @@ def _nap_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
         noise = {"setup": "noise", "feature_set": None, "layer": None}
         inputs += [noise | {"seed": seed} for seed in _seeds(spec, manifest)]
     settings = {"algorithm": NAP_ALGORITHM, "precision": spec.precision, **asdict(spec.nap_recipe)}
-    strategies, scores = dict.fromkeys(spec.strategies or ()), dict.fromkeys(spec.scores)
+    strategies, scores = strategies_of(spec), dict.fromkeys(spec.scores)
     for strategy, beam, score, fields in product(strategies, sorted({*spec.beams}), scores, inputs):
         yield Run(
             cache=manifest.identity,
@@ -130,6 +152,17 @@ def _seeds(spec: ProbeSpec, manifest: Manifest) -> list[int]:
 
 def _linear_settings(spec: ProbeSpec, manifest: Manifest, setup: str) -> dict[str, Any]:
     recipe = LINEAR_RECIPES[spec.recipe]
+    return {
+        "algorithm": LINEAR_ALGORITHM,
+        **_word_settings(spec, manifest),
+        "factored": recipe.factored,
+        "label_splits": recipe.label_splits,
+        **asdict(spec.linear_fit(setup)),
+    }
+
+
+def _word_settings(spec: ProbeSpec, manifest: Manifest) -> dict[str, Any]:
+    recipe = LINEAR_RECIPES[spec.recipe]
     if manifest.pool and spec.pool not in (None, manifest.pool):
         raise CacheError(
             f"this cache holds word rows pooled by {manifest.pool!r}; for --pool {spec.pool}, "
@@ -137,13 +170,9 @@ def _linear_settings(spec: ProbeSpec, manifest: Manifest, setup: str) -> dict[st
         )
     usual = recipe.causal_pool if manifest.model.causal else "first"
     return {
-        "algorithm": LINEAR_ALGORITHM,
         "pool": manifest.pool or spec.pool or usual,
         "skip_space_marker": recipe.skip_space_marker or manifest.pool is not None,
         "precision": spec.precision,
-        "factored": recipe.factored,
-        "label_splits": recipe.label_splits,
-        **asdict(spec.linear_fit(setup)),
     }
 
 

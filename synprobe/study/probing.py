@@ -1,94 +1,118 @@
 """The probe stage: from a spec and a cache to stored results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from synprobe.errors import CacheError
 from synprobe.progress import notice
-from synprobe.specs import ProbeSpec, TreebankSpec
+from synprobe.specs import TREE_PROBES, ModelObject, ProbeSpec, TreebankSpec, as_treebank_spec
 from synprobe.store.cache import Cache
-from synprobe.store.results import Result, ResultStore, Run
+from synprobe.store.results import Record, Result, ResultStore, Run, as_record
 from synprobe.store.workspace import Workspace
+from synprobe.study.own_objects import fingerprints, own_objects
 from synprobe.study.own_treebank import supply_tokens, supply_treebank
-from synprobe.study.plan import needed_kinds, plan_runs
+from synprobe.study.plan import finished_results, needs_dev, plan_runs
+from synprobe.study.requests import needed_kinds
+from synprobe.study.transfer import transferred
 
 
 def run_probes(
     spec: ProbeSpec,
     *,
     cache: Cache | str | Path | None = None,
+    test_cache: Cache | str | Path | None = None,
     workspace: str | Path | None = None,
-    model: str | None = None,
+    model: str | ModelObject | None = None,
     treebank: TreebankSpec | str | Path | None = None,
     force: bool = False,
-) -> list[dict[str, Any]]:
+) -> list[Record]:
     """One record per run, as `probe --json` prints them. Stored results are reused.
 
     Without `cache`, the workspace's only fitting one is used; `model` and `treebank` narrow that.
-    To fine-tune a local model, `model` names its folder. For a cache that was shared without
-    its treebank, `treebank` is your own copy.
+    With `test_cache`, its test split takes the place of the cache's own.
+    To fine-tune a local model, `model` is its folder or object. For a cache that was shared
+    without its treebank, `treebank` is your own copy.
     """
-    space = Workspace(workspace)
-    if not isinstance(treebank, TreebankSpec):
-        treebank = TreebankSpec(path=treebank)
-    kinds = needed_kinds(spec)
+    space, treebank = Workspace(workspace), as_treebank_spec(treebank)
+    tested = None if test_cache is None else space.open(test_cache)
     if cache is None:
         cache = space.only_cache(
-            model=model,
+            model=model.name if isinstance(model, ModelObject) else model,
             treebank=treebank.path,
-            fits=lambda found: kinds <= set(found.treebank.kinds),
+            fits=lambda found: (
+                needed_kinds(spec) <= set(found.treebank.kinds)
+                and not (tested and found.identity == tested.manifest.identity)
+            ),
         )
-    elif not isinstance(cache, Cache):
-        cache = Cache(space.locate(cache))
+    cache = space.open(cache)
     if cache.manifest.holds_treebank and (treebank.train or treebank.dev or treebank.test):
         raise CacheError("this cache holds its own splits; for others, run `synprobe extract`")
-    runs = plan_runs(spec, cache.manifest)
-    store = ResultStore(space.results_folder)
-    # Parsing dev doubles NAP's search, and serves only to choose among layers.
-    need_dev = len({run.layer for run in runs} - {None}) > 1
-    results = {
-        run.name: result
-        for run in runs
-        if not force
-        and (result := store.find(run))
-        and not (need_dev and result.dev is None and run.layer is not None)
-    }
-    if results:
-        notice(f"Reusing {len(results)} stored results; --force redoes them.")
-    if missing := [run for run in runs if run.name not in results]:
-        if not cache.manifest.holds_treebank:
-            own = supply_treebank(cache, treebank)
-            if any(run.probe == "nap" or run.setup == "ftd" for run in missing):
-                supply_tokens(cache, own, model, spec.trust_remote_code)
-        computed = _compute(
-            cache, spec, space, missing, model=model, need_dev=need_dev, force=force
-        )
-        results |= {result.run.name: result for result in computed}
-    return [store.record(results[run.name]) for run in runs]
+    probing = Probing(
+        spec=spec,
+        cache=cache,
+        test_cache=tested or cache,
+        workspace=space,
+        model=model,
+        treebank=treebank,
+        force=force,
+    )
+    return probing.records()
 
 
-def _compute(
-    cache: Cache,
-    spec: ProbeSpec,
-    workspace: Workspace,
-    runs: Sequence[Run],
-    *,
-    model: str | None,
-    need_dev: bool,
-    force: bool,
-) -> Iterator[Result]:
-    # Imported here: stored results need no torch, and only fine-tuning needs transformers.
-    from synprobe.study.linear_runs import run_linear
-    from synprobe.study.nap_runs import run_nap
-    from synprobe.study.session import Session
+@dataclass(frozen=True, kw_only=True)
+class Probing:
+    spec: ProbeSpec
+    cache: Cache
+    test_cache: Cache
+    workspace: Workspace
+    model: str | ModelObject | None = None
+    treebank: TreebankSpec | None = None
+    force: bool = False
 
-    session = Session(cache, spec, workspace)
-    if linear := [run for run in runs if run.probe == "linear" and run.setup != "ftd"]:
-        yield from run_linear(session, linear)
-    if nap := [run for run in runs if run.probe == "nap"]:
-        yield from run_nap(session, nap, decode_dev=need_dev, force=force)
-    if tuned := [run for run in runs if run.setup == "ftd"]:
-        from synprobe.study.finetune_runs import run_finetuning
+    def records(self, wanted: Callable[[Run], bool] = lambda run: True) -> list[Record]:
+        planned = self._plan()
+        runs = list(filter(wanted, planned))
+        store = ResultStore(self.workspace.results_folder)
+        stored = {} if self.force else finished_results(planned, self.spec, store)
+        results = {run.name: stored[run.name] for run in runs if run.name in stored}
+        if results:
+            notice(f"Reusing {len(results)} stored results; --force redoes them.")
+        if missing := [run for run in runs if run.name not in results]:
+            self._supply(tokens=any(run.probe == "nap" or run.setup == "ftd" for run in missing))
+            computed = self._compute(missing, decode_dev=needs_dev(planned))
+            results |= {result.run.name: result for result in computed}
+        return [as_record(results[run.name], store.path(run)) for run in runs]
 
-        yield from run_finetuning(session, tuned, model=model, force=force)
+    def _plan(self) -> list[Run]:
+        marks = {}
+        if own_objects(self.spec):
+            self._supply(tokens=False)
+            marks = fingerprints(self.spec, self.cache)
+        runs = plan_runs(self.spec, self.cache.manifest, marks)
+        return transferred(runs, self.spec, self.cache.manifest, self.test_cache.manifest)
+
+    def _supply(self, *, tokens: bool) -> None:
+        if not self.cache.manifest.holds_treebank:
+            own = supply_treebank(self.cache, as_treebank_spec(self.treebank))
+            if tokens:
+                supply_tokens(self.cache, own, self.model, self.spec.trust_remote_code)
+
+    def _compute(self, runs: Sequence[Run], *, decode_dev: bool) -> Iterator[Result]:
+        # Imported here: stored results need no torch, and only fine-tuning needs transformers.
+        from synprobe.study.linear_runs import run_linear
+        from synprobe.study.nap_runs import run_nap
+        from synprobe.study.session import Session
+        from synprobe.study.tree_runs import run_tree_probes
+
+        session = Session(self.cache, self.spec, self.workspace, self.test_cache)
+        if linear := [run for run in runs if run.probe == "linear" and run.setup != "ftd"]:
+            yield from run_linear(session, linear, force=self.force)
+        if of_trees := [run for run in runs if run.probe in TREE_PROBES]:
+            yield from run_tree_probes(session, of_trees)
+        if nap := [run for run in runs if run.probe == "nap"]:
+            yield from run_nap(session, nap, decode_dev=decode_dev, force=self.force)
+        if tuned := [run for run in runs if run.setup == "ftd"]:
+            from synprobe.study.finetune_runs import run_finetuning
+
+            yield from run_finetuning(session, tuned, model=self.model, force=self.force)

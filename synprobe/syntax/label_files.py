@@ -5,13 +5,23 @@ from typing import Any
 
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
-from synprobe.syntax.encodings import Encoding, Label, require_kind
+from synprobe.specs import TreebankSpec
+from synprobe.syntax.encodings import DEFAULT_ENCODINGS, Encoding, Label, get_encoding, require_kind
 from synprobe.syntax.text_files import line_blocks, read_text, require_sentence_length
-from synprobe.syntax.tree_files import TreeFile, format_trees
+from synprobe.syntax.tree_files import format_trees, read_tree_file
 from synprobe.syntax.trees import Sentence
 
 
-def encode_file(trees: TreeFile, encoding: Encoding[Any]) -> str:
+def encode_trees(
+    path: str | Path,
+    encoding: str | Encoding[Any] | None = None,
+    *,
+    dialect: str | None = TreebankSpec.dialect,
+    charset: str = TreebankSpec.charset,
+) -> str:
+    """A file of trees as the text of a label file."""
+    trees = read_tree_file(Path(path), dialect=dialect, charset=charset)
+    encoding = get_encoding(encoding or DEFAULT_ENCODINGS[trees.kind])
     require_kind(encoding, [trees.kind], str(trees.path))
     for what, count in trees.removed.items():
         notice(f"Removed {count:,} {what}.")
@@ -29,16 +39,25 @@ def encode_file(trees: TreeFile, encoding: Encoding[Any]) -> str:
     return "".join(rows)
 
 
-def decode_file(path: Path, encoding: Encoding[Any], *, gold: TreeFile | None, charset: str) -> str:
-    """Trees from labels. With `gold`, its tags, comments and other columns are put back."""
+def decode_labels(
+    path: str | Path,
+    encoding: str | Encoding[Any],
+    *,
+    gold: str | Path | None = None,
+    dialect: str | None = TreebankSpec.dialect,
+    charset: str = TreebankSpec.charset,
+) -> str:
+    """A label file as the text of trees. Tags, comments and other columns come from `gold`."""
+    path, encoding = Path(path), get_encoding(encoding)
     labelled = _read_labels(path, encoding, charset)
     sentences = [Sentence(words=words) for _, words, _ in labelled]
     if gold is not None:
-        require_kind(encoding, [gold.kind], str(gold.path))
-        sentences = gold.sentences
+        trees = read_tree_file(Path(gold), dialect=dialect, charset=charset)
+        require_kind(encoding, [trees.kind], str(gold))
+        sentences = trees.sentences
         if len(sentences) != len(labelled):
             raise SynprobeError(
-                f"{path} has {len(labelled):,} sentences but {gold.path} has {len(sentences):,}"
+                f"{path} has {len(labelled):,} sentences but {gold} has {len(sentences):,}"
             )
     decoded = []
     for (line, words, labels), sentence in zip(labelled, sentences, strict=True):

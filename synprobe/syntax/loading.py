@@ -7,7 +7,7 @@ from pathlib import Path
 
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
-from synprobe.specs import SPLITS, TreebankSpec
+from synprobe.specs import SPLITS, TreebankSpec, as_treebank_spec
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.splits import complete_splits, split_named_in
 from synprobe.syntax.tree_files import SUFFIXES, TreeFile, read_tree_files
@@ -17,7 +17,8 @@ from synprobe.syntax.trees import TREE_KINDS, Sentence
 _KNOWN_SUFFIXES = [suffix for suffixes in SUFFIXES.values() for suffix in suffixes]
 
 
-def load_treebank(spec: TreebankSpec) -> Treebank:
+def load_treebank(spec: TreebankSpec | str | Path | None = None) -> Treebank:
+    spec = as_treebank_spec(spec)
     named = {split: Path(path) for split in SPLITS if (path := getattr(spec, split)) is not None}
     if spec.path is None and not named:
         notice("No treebank given: using the bundled synthetic sample.")

@@ -1,10 +1,11 @@
 """Scores as per-sentence counts, which add up and can be resampled."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, Self
+from functools import lru_cache, partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from synprobe.syntax.trees import Bracket, ConstituentTree, DependencyTree, TreeKind
 
 BOOTSTRAP_SAMPLES = 2_000
+UUAS = "UUAS (without punctuation)"
 _CONTENT_RELATIONS = frozenset(
     {"acl", "advcl", "advmod", "amod", "appos", "ccomp", "compound", "conj", "csubj", "dep"}
     | {"discourse", "dislocated", "expl", "fixed", "flat", "goeswith", "iobj", "list", "nmod"}
@@ -41,23 +43,54 @@ class Counts:
         """Also LAS and UAS, where as many arcs are predicted as there are gold ones."""
         return float(_f1(self.rows.sum(axis=0)))
 
-    def interval(self) -> tuple[float, float]:
-        """95% percentile bootstrap over sentences."""
-        generator = np.random.default_rng(0)
-        sentences = len(self.rows)
+    def resampled(self, draw: int = 0) -> NDArray[np.float64]:
+        """The score on bootstrap samples of sentences. Counts of equal length get the same ones."""
         rows = self.rows.astype(np.float64)
-        totals = [
-            np.bincount(generator.integers(sentences, size=sentences), minlength=sentences) @ rows
-            for _ in range(BOOTSTRAP_SAMPLES)
-        ]
-        low, high = np.percentile(_f1(np.array(totals)), [2.5, 97.5])
-        return float(low), float(high)
+        return _f1(np.concatenate([part @ rows for part in _samples(len(rows), draw)]))
+
+    def interval(self) -> tuple[float, float]:
+        return _interval(self.resampled())
+
+
+class Difference(NamedTuple):
+    difference: float
+    ci: tuple[float, float]
+    p: float
+
+
+def paired_test(first: Sequence[Counts], second: Sequence[Counts], draws: int = 1) -> Difference:
+    """First minus second, each the mean of its seeds. p is two-sided: the share of samples
+    that lie as far from the difference as that lies from zero."""
+
+    def gap(score: Callable[[Counts], Any]) -> Any:
+        return np.mean([*map(score, first)], axis=0) - np.mean([*map(score, second)], axis=0)
+
+    observed = float(gap(lambda counts: counts.f1))
+    gaps = np.concatenate([gap(partial(Counts.resampled, draw=draw)) for draw in range(draws)])
+    extreme = np.count_nonzero(np.abs(gaps - observed) >= abs(observed))
+    return Difference(observed, _interval(gaps), float(extreme + 1) / (len(gaps) + 1))
+
+
+@lru_cache(maxsize=2)
+def _samples(sentences: int, draw: int) -> list[NDArray[np.uint8]]:
+    """How often each sample holds each sentence; in parts, so that no product is large."""
+    generator = np.random.default_rng(draw)
+    weights = np.empty((BOOTSTRAP_SAMPLES, sentences), dtype=np.uint8)
+    for row in weights:
+        row[:] = np.bincount(generator.integers(sentences, size=sentences), minlength=sentences)
+    return np.array_split(weights, 40)
+
+
+def _interval(samples: NDArray[np.float64]) -> tuple[float, float]:
+    low, high = np.percentile(samples, [2.5, 97.5])
+    return float(low), float(high)
 
 
 def _f1(totals: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(200 * totals[..., 0] / np.maximum(totals[..., 1] + totals[..., 2], 1))
 
 
+@lru_cache(maxsize=4096)
 def universal(relation: str) -> str:
     return relation.partition(":")[0]
 
@@ -82,6 +115,41 @@ def attachment_counts(
             ]
         )
     return {"LAS": Counts.of(las), "UAS": Counts.of(uas), "CLAS": Counts.of(clas)}
+
+
+@lru_cache(maxsize=4096)
+def is_punctuation(relation: str) -> bool:
+    return universal(relation).lower() in ("punct", "p")
+
+
+def undirected_counts(
+    gold: Sequence[DependencyTree], predicted: Sequence[DependencyTree] | None
+) -> Counts:
+    """UUAS: the gold edges found, punctuation aside. Without `predicted`, by a chain of words."""
+    rows = []
+    for number, truth in enumerate(gold):
+        wanted = undirected_edges(truth, truth)
+        chain = {*pairwise(_unpunctuated(truth))}
+        found = undirected_edges(predicted[number], truth) if predicted else chain
+        rows.append((len(wanted & found), len(wanted), len(wanted)))
+    return Counts.of(rows)
+
+
+def _unpunctuated(gold: DependencyTree) -> list[int]:
+    return [word for word, name in enumerate(gold.relations, start=1) if not is_punctuation(name)]
+
+
+def undirected_edges(tree: DependencyTree, gold: DependencyTree) -> set[tuple[int, int]]:
+    """Each word with its lowest ancestor, among those that are no punctuation in `gold`."""
+    heads, kept = tree.heads, {*_unpunctuated(gold)}
+    edges = set()
+    for word in kept:
+        head = heads[word - 1]
+        while head and head not in kept:
+            head = heads[head - 1]
+        if head:
+            edges.add((min(word, head), max(word, head)))
+    return edges
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,13 @@ STRATEGIES = {
 }
 
 
-def get_strategy(name: str) -> Strategy:
+def get_strategy(choice: object) -> Strategy:
+    """By name, or a user's own as it is."""
+    if isinstance(choice, Strategy):
+        if choice != STRATEGIES.get(choice.name, choice):
+            raise SynprobeError(f"the name {choice.name} is taken; give your strategy another")
+        return choice
+    name = str(choice)
     if name in STRATEGIES:
         return STRATEGIES[name]
     if match := re.fullmatch(r"left-([1-9]\d?)-corner", name):

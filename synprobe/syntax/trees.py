@@ -50,6 +50,22 @@ def in_preorder(brackets: Iterable[Bracket]) -> tuple[Bracket, ...]:
     return tuple(sorted(brackets, key=lambda bracket: (bracket.start, -bracket.stop)))
 
 
+def dependents_of(heads: Sequence[int]) -> list[list[int]]:
+    """For position 0 and each word, its dependents from left to right."""
+    dependents: list[list[int]] = [[] for _ in range(len(heads) + 1)]
+    for word, head in enumerate(heads, start=1):
+        dependents[head].append(word)
+    return dependents
+
+
+def top_down(dependents: Sequence[Sequence[int]]) -> list[int]:
+    """The words, each after its head."""
+    order = list(dependents[0])
+    for word in order:
+        order += dependents[word]
+    return order
+
+
 def cycle_entries(heads: Sequence[int]) -> list[int]:
     """For each cycle, the word first met twice when heads are followed from words 1, 2, ..."""
     walk_of = [0] * (len(heads) + 1)

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from synprobe.hardware import Hardware
 from synprobe.probe.descent import descend, dropout
 from synprobe.probe.features import CachedFeatures, Pooling, measure
-from synprobe.probe.logistic import Head, fit_heads, predict
+from synprobe.probe.logistic import Head, Spectrum, fit_heads, predict
 from synprobe.specs import Convergence, Descent
 from tests.support import sentence_rows
 
@@ -43,7 +43,7 @@ def standardised(cache, dtype=torch.float32):
     moments, correlation = measure(train, correlation=True)
     for source in (train, dev):
         source.standardise(moments, dtype)
-    return train, dev, correlation
+    return train, dev, Spectrum.of(correlation)
 
 
 @pytest.mark.parametrize("pool", ["first", "last", "mean"])
@@ -75,9 +75,9 @@ def test_moments_agree_with_numpy(correlation, sample_cache):
 def test_the_fit_reaches_the_minimum_that_scikit_learn_finds(strength, sample_cache):
     cache = sample_cache("bert")
     head = relations(cache)
-    train, dev, correlation = standardised(cache)
+    train, dev, spectrum = standardised(cache)
     settings = Convergence(strengths=(strength,), tolerance=1e-8)
-    (fit,) = fit_heads([head], train, dev, correlation, settings)
+    (fit,) = fit_heads([head], train, dev, spectrum, settings)
     reference = LogisticRegression(C=1 / (strength * len(head.train)), tol=1e-8, max_iter=5000)
     reference.fit(matrix_of(train).double(), head.train)
     assert fit.diagnostics["converged"]
@@ -90,10 +90,8 @@ def test_bfloat16_products_converge_to_nearly_the_same_probe(sample_cache):
     cache = sample_cache("bert")
     found = []
     for dtype in (torch.float32, torch.bfloat16):
-        train, dev, correlation = standardised(cache, dtype)
-        (fit,) = fit_heads(
-            [relations(cache)], train, dev, correlation, Convergence(strengths=(1e-2,))
-        )
+        train, dev, spectrum = standardised(cache, dtype)
+        (fit,) = fit_heads([relations(cache)], train, dev, spectrum, Convergence(strengths=(1e-2,)))
         assert fit.diagnostics["converged"]
         found += predict([fit.weights], dev)
     assert (found[0] == found[1]).mean() > 0.98
@@ -102,10 +100,10 @@ def test_bfloat16_products_converge_to_nearly_the_same_probe(sample_cache):
 def test_the_strength_is_the_best_on_dev(sample_cache):
     cache = sample_cache("bert")
     head = relations(cache)
-    train, dev, correlation = standardised(cache)
+    train, dev, spectrum = standardised(cache)
 
     def fitted(*strengths):
-        (fit,) = fit_heads([head], train, dev, correlation, Convergence(strengths=strengths))
+        (fit,) = fit_heads([head], train, dev, spectrum, Convergence(strengths=strengths))
         return (predict([fit.weights], dev)[0] == head.dev).mean(), fit.diagnostics["strength"]
 
     strengths = (10.0, 1.0, 1e-2)

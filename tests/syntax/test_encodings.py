@@ -16,6 +16,9 @@ STRUCTURES = {
     "arc-hybrid": st.lists(st.sampled_from(["_LA", "_RA"]), max_size=4).map(
         lambda transitions: "SH" + "".join(transitions)
     ),
+    "4-bit": st.text("01", min_size=4, max_size=4),
+    "7-bit": st.text("01", min_size=7, max_size=7),
+    "hexatagging": st.from_regex("[lr]([LR][<>])?", fullmatch=True),
 }
 
 
@@ -37,20 +40,23 @@ def test_any_dependency_labels_decode_to_a_tree(name, data):
     assert len(reached) == len(labels) + 1
 
 
-@given(
-    st.lists(
-        st.tuples(
-            st.one_of(st.just("NONE"), st.integers(-4, 4).map(str)),
-            st.sampled_from(["", "S", "NP~VP"]),
-            st.sampled_from(["", "NP", "A~B"]),
-        ),
-        min_size=1,
-        max_size=12,
+CONSTITUENT_STRUCTURES = {
+    "levels": st.one_of(st.just("NONE"), st.integers(-4, 4).map(str)),
+    "tetratagging": st.from_regex("[lr][LR]?", fullmatch=True),
+}
+
+
+@pytest.mark.parametrize("name", CONSTITUENT_STRUCTURES)
+@given(data=st.data())
+def test_any_constituent_labels_decode_to_a_tree(name, data):
+    label = st.tuples(
+        CONSTITUENT_STRUCTURES[name],
+        st.sampled_from(["", "S", "NP~VP"]),
+        st.sampled_from(["", "NP", "A~B"]),
     )
-)
-def test_any_levels_labels_decode_to_a_tree(labels):
+    labels = data.draw(st.lists(label, min_size=1, max_size=12))
     sentence = sentence_of(labels)
-    tree, _ = ENCODINGS["levels"].tree_from_labels(labels, sentence)
+    tree, _ = ENCODINGS[name].tree_from_labels(labels, sentence)
     assert tuple(Tree.fromstring(format_brackets(tree)).leaves()) == sentence.words
     assert all(label for label, _, _ in tree.brackets)
     for first, second in combinations(tree.brackets, 2):
@@ -74,10 +80,11 @@ def test_relative_holds_every_tree(tree):
     assert round_trip(ENCODINGS["relative"], tree) == (tree, 0)
 
 
+@pytest.mark.parametrize("name", CONSTITUENT_STRUCTURES)
 @given(constituent_trees())
-def test_levels_holds_every_tree(tree):
+def test_constituent_encodings_hold_every_tree(name, tree):
     sentence = Sentence(words=tree.leaves, constituents=tree)
-    assert round_trip(ENCODINGS["levels"], tree, sentence) == (tree, 0)
+    assert round_trip(ENCODINGS[name], tree, sentence) == (tree, 0)
 
 
 def test_relative_has_one_root_label_when_factored():

@@ -2,8 +2,7 @@
 
 import pytest
 
-from synprobe.syntax.encodings import ENCODINGS
-from synprobe.syntax.label_files import decode_file, encode_file
+from synprobe.syntax.label_files import decode_labels, encode_trees
 from synprobe.syntax.metrics import bracket_counts
 from synprobe.syntax.scoring import score_files
 from synprobe.syntax.tree_files import format_trees
@@ -23,7 +22,7 @@ def rows(text):
 @pytest.mark.parametrize("encoding", ["relative", "2-planar", "arc-hybrid"])
 @pytest.mark.parametrize("stem", ["welsh_dev150", "nonproj60", "dropped_arcs4"])
 def test_dependency_labels(stem, encoding):
-    ours = encode_file(read(shared(f"golden/{stem}.conllu")), ENCODINGS[encoding])
+    ours = encode_trees(shared(f"golden/{stem}.conllu"), encoding)
     assert rows(ours) == rows(golden(stem, encoding, "tsv").read_text())
 
 
@@ -43,7 +42,7 @@ def test_dependency_labels(stem, encoding):
 def test_dependency_decodings_and_scores(stem, encoding, noise, scores, tmp_path):
     gold = shared(f"golden/{stem}.conllu")
     labels = golden(stem, encoding, f"{noise}tsv")
-    text = decode_file(labels, ENCODINGS[encoding], gold=read(gold), charset="utf-8")
+    text = decode_labels(labels, encoding, gold=gold)
     decoded = written(tmp_path, "decoded.conllu", text)
     ours = [
         f"{word}\t{head}\t{relation}"
@@ -72,7 +71,7 @@ def test_golden_trees_are_the_corpus_trees():
 
 
 def test_levels_labels():
-    ours = encode_file(read(shared("golden/gum100.trees")), ENCODINGS["levels"])
+    ours = encode_trees(shared("golden/gum100.trees"), "levels")
     assert rows(ours) == rows(golden("gum100", "levels", "tsv").read_text())
 
 
@@ -80,10 +79,8 @@ def test_levels_labels():
     ("labels", "trees"), [("tsv", "trees"), ("noisy.tsv", "const.noisy.decoded.trees")]
 )
 def test_levels_decoding(labels, trees):
-    gold = read(shared("golden/gum100.trees"))
-    ours = decode_file(
-        golden("gum100", "levels", labels), ENCODINGS["levels"], gold=gold, charset="utf-8"
-    )
+    gold = shared("golden/gum100.trees")
+    ours = decode_labels(golden("gum100", "levels", labels), "levels", gold=gold)
     assert ours == shared(f"golden/gum100.{trees}").read_text()
 
 
@@ -104,8 +101,7 @@ def test_bracket_scores(convention, f1, totals):
 
 def test_arc_hybrid_ceiling_on_ancient_greek(tmp_path):
     gold = shared("data/ud-2.9/UD_Ancient_Greek-Perseus/grc_perseus-ud-dev.conllu")
-    trees, encoding = read(gold), ENCODINGS["arc-hybrid"]
-    labels = written(tmp_path, "labels.tsv", encode_file(trees, encoding))
-    decoded = decode_file(labels, encoding, gold=trees, charset="utf-8")
+    labels = written(tmp_path, "labels.tsv", encode_trees(gold, "arc-hybrid"))
+    decoded = decode_labels(labels, "arc-hybrid", gold=gold)
     found = score_files(gold, written(tmp_path, "decoded.conllu", decoded))
     assert found["LAS"] == pytest.approx(87.57, abs=0.005)

@@ -25,10 +25,7 @@ def test_ceilings(name, count, cells):
     treebank = load_treebank(TreebankSpec(path=folder))
     sentences = [sentence for split in treebank.splits.values() for sentence in split]
     assert f"{len(sentences):,}" == count
-    for column, cell in zip(
-        ("relative", "2-planar", "arc-hybrid", "levels"), cells.split("|"), strict=True
-    ):
-        encoding = ENCODINGS[column]
+    for encoding, cell in zip(ENCODINGS.values(), cells.split("|"), strict=True):
         assert (encoding.kind in treebank.kinds) == bool(cell.strip())
         if cell.strip():
             gold = [sentence.tree(encoding.kind) for sentence in sentences]

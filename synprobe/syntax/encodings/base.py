@@ -22,12 +22,14 @@ class Encoding(ABC, Generic[TreeT]):
     def tree_from_labels(self, labels: Sequence[Label], sentence: Sentence) -> tuple[TreeT, int]:
         """A valid tree from any labels, and the number of repairs that took."""
 
-    @abstractmethod
-    def format_label(self, label: Label) -> str: ...
+    def format_label(self, label: Label) -> str:
+        return "{}".join(label)
 
-    @abstractmethod
     def parse_label(self, text: str) -> Label:
         """Raises ValueError if the text is no label of this encoding."""
+        if len(label := tuple(text.split("{}"))) != len(self.parts):
+            raise ValueError(text)
+        return label
 
     def adapted(self, training_trees: Sequence[TreeT], *, factored: bool) -> Self:
         """The variant for a probe on these trees; `factored` if it predicts the parts apart."""

@@ -20,7 +20,7 @@ class DependencyEncoding(Encoding[DependencyTree]):
     kind = "dependencies"
     parts = ("structure", "relation")
     separator: ClassVar[str] = "{}"
-    structure_pattern: ClassVar[str]
+    structure_pattern: ClassVar[str] = r"\S+?"
 
     @abstractmethod
     def structures_from_heads(self, heads: Sequence[int]) -> list[str]: ...

@@ -1,0 +1,37 @@
+from .errors import SynprobeError as SynprobeError
+from .report.comparison import Comparison as Comparison
+from .report.comparison import compare_results as compare_results
+from .report.page import write_report as write_report
+from .report.records import load_results as load_results
+from .report.records import results_frame as results_frame
+from .report.treebank_summary import summarise_treebank as summarise_treebank
+from .specs import ExtractSpec as ExtractSpec
+from .specs import ModelObject as ModelObject
+from .specs import ProbeSpec as ProbeSpec
+from .specs import TreebankSpec as TreebankSpec
+from .store.cache import Cache as Cache
+from .store.copying import Part as Part
+from .store.copying import export_cache as export_cache
+from .store.copying import import_cache as import_cache
+from .store.removal import remove_cache as remove_cache
+from .store.sharing import pull_cache as pull_cache
+from .store.sharing import push_cache as push_cache
+from .store.workspace import list_caches as list_caches
+from .store.workspace import open_cache as open_cache
+from .study.extraction import extract_features as extract_features
+from .study.pipeline import extract_and_probe as extract_and_probe
+from .study.probing import run_probes as run_probes
+from .study.vectors import Vectors as Vectors
+from .syntax.encodings.base import Encoding as Encoding
+from .syntax.encodings.dependency import DependencyEncoding as DependencyEncoding
+from .syntax.label_files import decode_labels as decode_labels
+from .syntax.label_files import encode_trees as encode_trees
+from .syntax.loading import load_treebank as load_treebank
+from .syntax.scoring import score_files as score_files
+from .syntax.transitions import Strategy as Strategy
+from .syntax.trees import Bracket as Bracket
+from .syntax.trees import ConstituentTree as ConstituentTree
+from .syntax.trees import DependencyTree as DependencyTree
+from .syntax.trees import Sentence as Sentence
+
+__version__: str

@@ -1,0 +1,61 @@
+"""Gold and predicted trees of a few test sentences."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from synprobe.report.tree_drawings import Arc, Drawing, draw_arcs, draw_brackets
+from synprobe.store.results import Record
+from synprobe.syntax.metrics import undirected_edges
+from synprobe.syntax.tree_files import read_tree_file
+from synprobe.syntax.trees import DependencyTree, Sentence
+
+_COUNT = 3
+_WORDS = range(6, 12)  # long enough to show something, and two fit side by side
+_MOST_WORDS = 60
+
+
+class Example(NamedTuple):
+    number: int  # in the test split, from 1
+    gold: Drawing
+    predicted: Drawing
+    failed: bool
+
+
+def examples_of(record: Record) -> list[Example]:
+    """The first sentences of a readable length, however well they were parsed."""
+    if not record["gold"]:
+        return []
+    # Both files are already normalised, and this dialect removes nothing.
+    gold, predicted = (
+        [s for _, s in read_tree_file(Path(record[key]), dialect="gum", charset="utf-8").entries]
+        for key in ("gold", "predictions")
+    )
+    lengths = {n: len(s.words) for n, s in enumerate(gold) if s and len(s.words) <= _MOST_WORDS}
+    nearest = sorted(lengths, key=lambda n: min(abs(lengths[n] - words) for words in _WORDS))
+    examples = []
+    for number in sorted(nearest[:_COUNT]):
+        truth, guess = gold[number], predicted[number]
+        assert truth is not None
+        drawings = _drawings(truth, guess, directed=record["probe"] != "structural")
+        examples.append(Example(number + 1, *drawings, failed=guess is None))
+    return examples
+
+
+def _drawings(
+    truth: Sentence, guess: Sentence | None, *, directed: bool
+) -> tuple[Drawing, Drawing]:
+    words = truth.words
+    if wanted := truth.constituents:
+        found = guess.tree("constituents") if guess else replace(wanted, brackets=())
+        return draw_brackets(words, wanted, found), draw_brackets(words, found, wanted)
+    assert guess is not None
+    gold = truth.tree("dependencies")
+
+    def arcs(tree: DependencyTree) -> list[Arc]:
+        if directed:
+            return list(zip(range(1, len(words) + 1), tree.heads, tree.relations, strict=True))
+        return [(*edge, "") for edge in sorted(undirected_edges(tree, gold))]
+
+    ours, theirs = arcs(gold), arcs(guess.tree("dependencies"))
+    return draw_arcs(words, ours, theirs), draw_arcs(words, theirs, ours)

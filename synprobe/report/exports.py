@@ -1,0 +1,52 @@
+"""Tables as CSV and LaTeX. A name or a label stays text in both."""
+
+import csv
+import io
+
+from synprobe.report.tables import Cell, Table
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {
+        character: f"\\{name}{{}}"
+        for character, name in {
+            "\\": "textbackslash",
+            "~": "textasciitilde",
+            "^": "textasciicircum",
+            "<": "textless",
+            ">": "textgreater",
+            "|": "textbar",
+            "→": "textrightarrow",
+        }.items()
+    }
+    | {"\n": " ", "\r": " "}
+)
+
+
+def as_csv(table: Table) -> str:
+    """Unrounded, with an interval in two columns."""
+    wide = [any(isinstance(c, tuple) for c in cells) for cells in zip(*table.rows, strict=True)]
+    names = [column.replace("|", " ") for column in table.columns]
+    header: list[Cell] = []
+    for name, is_wide in zip(names, wide, strict=True):
+        header += [f"{name} low", f"{name} high"] if is_wide else [name]
+    lines = [header]
+    for row in table.rows:
+        lines.append([])
+        for cell, is_wide in zip(row, wide, strict=True):
+            lines[-1] += cell if isinstance(cell, tuple) else [cell] * (1 + is_wide)
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    return text.getvalue()
+
+
+def _inert(cell: Cell) -> Cell:
+    """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
+
+
+def latex_text(text: str) -> str:
+    # The braces keep a leading [ or * from being read as part of the line break before it.
+    return "{" + text.translate(_LATEX).replace("--", "-{}-") + "}"

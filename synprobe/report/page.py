@@ -1,0 +1,108 @@
+"""One self-contained HTML page, with its figures and tables as files beside it."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import jinja2
+
+from synprobe.errors import SynprobeError
+from synprobe.report.examples import examples_of
+from synprobe.report.exports import as_csv, latex_text
+from synprobe.report.figures import Picture, figure_style
+from synprobe.report.records import load_results
+from synprobe.report.sections import findings, sections
+from synprobe.report.series import series_of
+from synprobe.report.tables import Table
+from synprobe.store.files import slug, write_whole
+from synprobe.store.results import Record
+from synprobe.store.workspace import Workspace
+
+_INDEX = ".written"
+_LONGEST_NAME = 120
+
+
+def write_report(
+    records: Sequence[Record] | None = None,
+    *,
+    out: str | Path | None = None,
+    examples: bool = False,
+    workspace: str | Path | None = None,
+) -> Path:
+    """Of these records, or else of all in the workspace. Sentences appear only with `examples`,
+    or if they are the bundled sample's."""
+    space = Workspace(workspace)
+    records = load_results(workspace) if records is None else records
+    if not records:
+        raise SynprobeError(f"there are no results to report in {space.root}; run `synprobe probe`")
+    path = Path(out) if out else space.root / "report.html"
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise SynprobeError(f"the report's name must end in .html, and {path} does not")
+    every = series_of({record["result"]: record for record in records}.values())
+    with figure_style():
+        parts = sections(every)
+    named = _named(item for section in parts for item in section.items)
+    folder = path.with_name(f"{path.stem}-files")
+    templates = _templates()
+    page = templates.get_template("report.html").render(
+        records=records,
+        findings=findings(every),
+        sections=parts,
+        file_names={id(item): name for name, item in named.items()},
+        folder=folder.name,
+        examples=[
+            (series, examples_of(series.best.records[0]))
+            for series in every
+            if examples or series.first["synthetic"]
+        ],
+        versions=sorted({item for record in records for item in record["versions"].items()}),
+        revisions=sorted({(record["model"], record["revision"]) for record in records}),
+    )
+    files: dict[str, bytes] = {}
+    for name, item in named.items():
+        if isinstance(item, Picture):
+            files |= {f"{name}.{suffix}": item.files[suffix] for suffix in ("pdf", "png")}
+        else:
+            # Spreadsheets take a file without a byte order mark for a local character set.
+            files[f"{name}.csv"] = as_csv(item).encode("utf-8-sig")
+            files[f"{name}.tex"] = templates.get_template("table.tex").render(table=item).encode()
+    _replace_files(folder, files)
+    write_whole(path, page.encode())
+    return path
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("synprobe.report"),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"latex": latex_text, "base64": lambda b: base64.b64encode(b).decode()}
+    templates.tests["table"] = lambda item: isinstance(item, Table)
+    templates.globals |= {"id": id, "zip": zip}
+    return templates
+
+
+def _named(items: Iterable[Table | Picture]) -> dict[str, Table | Picture]:
+    named: dict[str, Table | Picture] = {}
+    for item in items:
+        name = stem = slug(item.title, _LONGEST_NAME).lower().replace(".", "-")
+        while name in named:
+            name = f"{stem}-{len(named)}" if name == stem else f"{name}x"
+        named[name] = item
+    return named
+
+
+def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
+    """An earlier report's files go, so that no stale figure reaches a paper. Others stay."""
+    index = folder / _INDEX
+    stale = {*index.read_text().split()} - files.keys() if index.exists() else set()
+    for path in folder.glob("*"):
+        if path.name in stale:
+            path.unlink()
+    write_whole(index, "\n".join(files).encode())
+    for name, content in files.items():
+        write_whole(folder / name, content)
