@@ -19,8 +19,11 @@ from .store.sharing import push_cache as push_cache
 from .store.workspace import list_caches as list_caches
 from .store.workspace import open_cache as open_cache
 from .study.extraction import extract_features as extract_features
+from .study.extraction import extract_shard as extract_shard
 from .study.pipeline import extract_and_probe as extract_and_probe
 from .study.probing import run_probes as run_probes
+from .study.sweep.running import Sweep as Sweep
+from .study.sweep.running import run_sweep as run_sweep
 from .study.vectors import Vectors as Vectors
 from .syntax.encodings.base import Encoding as Encoding
 from .syntax.encodings.dependency import DependencyEncoding as DependencyEncoding

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import synprobe
 from synprobe import cli_cache, cli_results, cli_treebank
@@ -62,6 +62,10 @@ def extract(
     spacing: options.Spacing = ExtractSpec.spacing,
     backend: options.Format = ExtractSpec.backend,
     cache: options.CacheTarget = None,
+    shard: Annotated[
+        str | None,
+        Option(help="This worker's share, such as 2/4. The last one to finish joins them."),
+    ] = None,
     treebank: options.Treebank = None,
     train: options.SplitPath = None,
     dev: options.SplitPath = None,
@@ -69,6 +73,7 @@ def extract(
     dialect: options.Dialect = TreebankSpec.dialect,
     charset: options.Charset = TreebankSpec.charset,
     split_seed: options.SplitSeed = TreebankSpec.split_seed,
+    max_sentences: options.MaxSentences = TreebankSpec.max_sentences,
     workspace: options.Workspace = None,
     device: options.Device = ExtractSpec.device,
     precision: options.Precision = ExtractSpec.precision,
@@ -79,7 +84,12 @@ def extract(
 ) -> None:
     """Run a model once over a treebank, cache its hidden states, and print the cache's path."""
     spec = extract_spec(context.params)
-    print(synprobe.extract_features(spec, workspace=workspace, cache=cache, force=force).path)
+    if shard is None:
+        print(synprobe.extract_features(spec, workspace=workspace, cache=cache, force=force).path)
+    elif force:
+        raise SynprobeError("--force does not go with --shard; remove the cache first")
+    elif joined_cache := synprobe.extract_shard(spec, shard, workspace=workspace, cache=cache):
+        print(joined_cache.path)
 
 
 @app.command()
@@ -130,6 +140,7 @@ def probe(
     dialect: options.Dialect = TreebankSpec.dialect,
     charset: options.Charset = TreebankSpec.charset,
     split_seed: options.SplitSeed = TreebankSpec.split_seed,
+    max_sentences: options.MaxSentences = TreebankSpec.max_sentences,
     workspace: options.Workspace = None,
     device: options.Device = ProbeSpec.device,
     precision: options.Precision = ProbeSpec.precision,
@@ -176,6 +187,7 @@ def run(
     dialect: options.Dialect = TreebankSpec.dialect,
     charset: options.Charset = TreebankSpec.charset,
     split_seed: options.SplitSeed = TreebankSpec.split_seed,
+    max_sentences: options.MaxSentences = TreebankSpec.max_sentences,
     workspace: options.Workspace = None,
     device: options.Device = ExtractSpec.device,
     precision: options.Precision = ExtractSpec.precision,
@@ -189,6 +201,45 @@ def run(
     specs = extract_spec(context.params), probe_spec(context.params)
     _print_records(synprobe.extract_and_probe(*specs, workspace=workspace, force=force), as_json)
     notice(f"The report is {synprobe.write_report(examples=examples, workspace=workspace)}")
+
+
+@app.command()
+def sweep(
+    study: Annotated[Path, Argument(help="A TOML file: models, treebanks and probes.")],
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the jobs, what is done, and the disk needed.")
+    ] = False,
+    jobs: Annotated[
+        int | None, Option(help="Workers on this machine. Default: one for each GPU, or one.")
+    ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to Slurm, and wait.")] = False,
+    delete_caches: Annotated[
+        bool,
+        Option("--delete-caches", help="Delete each cache that a sweep made after its last probe."),
+    ] = False,
+    examples: options.Examples = False,
+    workspace: options.Workspace = None,
+    trust_remote_code: options.TrustRemoteCode = False,
+) -> None:
+    """Run what a whole study still lacks, and write its report."""
+    from synprobe.study.sweep.summary import format_failures, format_outcome, format_plan
+
+    done = synprobe.run_sweep(
+        study,
+        workspace=workspace,
+        dry_run=dry_run,
+        jobs=jobs,
+        slurm=slurm,
+        delete_caches=delete_caches,
+        trust_remote_code=trust_remote_code,
+    )
+    print(format_plan(done) if dry_run else format_outcome(done))
+    if done.records and not dry_run:
+        print(
+            synprobe.write_report(done.records, out=done.folder / "report.html", examples=examples)
+        )
+    if done.failures:
+        raise SynprobeError(format_failures(done))
 
 
 def _print_records(records: list[dict[str, Any]], as_json: bool) -> None:

@@ -108,7 +108,8 @@ Treebank = Annotated[
     str | None,
     Option(
         "--treebank",
-        help="A folder, or one file. Default: the bundled synthetic sample.",
+        help="A folder, one file, or a name to download: UD_Welsh-CCG@2.9, gum, keyaki. "
+        "Default: the bundled synthetic sample.",
         rich_help_panel=_TREEBANK,
     ),
 ]
@@ -130,6 +131,14 @@ Charset = Annotated[
 SplitSeed = Annotated[
     int,
     Option("--split-seed", help="Draws the splits that are missing.", rich_help_panel=_TREEBANK),
+]
+MaxSentences = Annotated[
+    int | None,
+    Option(
+        "--max-sentences",
+        help="Thin the treebank to this many sentences, each split in proportion.",
+        rich_help_panel=_TREEBANK,
+    ),
 ]
 
 Workspace = Annotated[

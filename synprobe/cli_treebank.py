@@ -28,6 +28,7 @@ def info(
     dialect: options.Dialect = TreebankSpec.dialect,
     charset: options.Charset = TreebankSpec.charset,
     split_seed: options.SplitSeed = TreebankSpec.split_seed,
+    max_sentences: options.MaxSentences = TreebankSpec.max_sentences,
 ) -> None:
     """Check a treebank, and show its splits and each encoding's ceiling."""
     from synprobe.report.treebank_summary import format_summary

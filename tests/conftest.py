@@ -23,6 +23,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.setenv("SYNPROBE_WORKSPACE", str(tmp_path / "workspace"))
+    monkeypatch.setenv("SYNPROBE_TREEBANK_HOST", "nowhere:")  # no test reaches the real one
     return tmp_path / "workspace"
 
 

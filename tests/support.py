@@ -1,6 +1,12 @@
 """Paths and small helpers that many tests share."""
 
+import threading
+import time
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,3 +62,33 @@ def relative_error(found, expected):
     found, expected = np.asarray(found, dtype=np.float64), np.asarray(expected, dtype=np.float64)
     assert found.shape == expected.shape
     return (np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)).max()
+
+
+@contextmanager
+def served(folder):
+    """Serves a folder on loopback. `fail` maps a request's path to an error status, or to None."""
+    state = SimpleNamespace(requests=[], fail=lambda path: None)
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            state.requests.append(self.path)
+            if status := state.fail(self.path):
+                self.send_error(status)
+            else:
+                super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    state.url = f"http://127.0.0.1:{server.server_port}"
+    yield state
+    server.shutdown()
+
+
+def wait_until(condition, process=None, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline and (process is None or process.poll() is None)
+        time.sleep(0.05)

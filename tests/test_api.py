@@ -104,7 +104,8 @@ def test_a_strategy_of_ones_own(sample_cache):
         return synprobe.run_probes(spec, cache=sample_cache("gpt2"))[0]
 
     eager = record(synprobe.Strategy("mine", lambda children, height, depth: 0))
-    assert eager["strategy"] == "mine" and eager["test"] == record("top-down")["test"]
+    assert eager["strategy"] == "mine"
+    assert eager["diagnostics"]["action_loss"] == record("top-down")["diagnostics"]["action_loss"]
     mixed = record(synprobe.Strategy("mine", lambda children, height, depth: int(height > 1)))
     assert mixed["diagnostics"]["trained_probe"] != eager["diagnostics"]["trained_probe"]
     assert mixed["diagnostics"]["failure_rate"] == 0

@@ -28,7 +28,8 @@ _SETUP_STYLES = {
     "ftd": (_COLOURS[1], "-", "D"),
 }
 _CJK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
-_PANEL = (4.9, 3.2)
+_PANEL = (4.9, 3.0)
+_CHARACTERS_AN_INCH = 14
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ def _picture(title: str, panels: Sequence[Callable[[Axes], None]], **sharing: An
         entries |= {str(a.get_label())[1:]: a for a in drawn if str(a.get_label())[:1] == " "}
     for axes in grid[len(panels) :]:
         axes.remove()
-    across = max(1, int(width * 13 // (max(map(len, entries), default=0) + 7)))
+    room, lengths = width * _CHARACTERS_AN_INCH, [len(entry) + 7 for entry in entries]
+    across = max(1, len(entries) if sum(lengths) < room else int(room // max(lengths)))
     figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // across))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=across)
     files = {}

@@ -1,6 +1,7 @@
 """The manifest: all that a cache holds. docs/cache-format.md specifies it."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -123,6 +124,30 @@ class Manifest(Struct, kw_only=True):
             if split == "test" and layer.isdigit() and is_whole:
                 held.setdefault(feature_set, []).append(int(layer))
         return {feature_set: sorted(held[feature_set]) for feature_set in sorted(held)}
+
+    def at_precision(self, precision: str) -> "Manifest":
+        """With that precision, and the identity that follows from all that changes the vectors."""
+        model, splits = self.model, self.treebank.splits
+        identity = identity_of(
+            {
+                "version": FORMAT_VERSION,
+                "model": [model.revision, model.prefix_ids, model.suffix_ids, model.window],
+                "splits": {name: [info.digest, info.token_digest] for name, info in splits.items()},
+                "settings": [self.spacing, precision, self.pool],
+            }
+        )
+        return msgspec.structs.replace(self, precision=precision, identity=identity)
+
+    def planned_arrays(self, layers: Mapping[str, Sequence[int]]) -> dict[str, ArrayInfo]:
+        """The arrays for these layers of each feature set."""
+        return {
+            feature_array(feature_set, split, layer): ArrayInfo.planned(
+                info.words if self.pool else info.tokens, self.model.layers[layer].width, "float16"
+            )
+            for feature_set in layers
+            for split, info in self.treebank.splits.items()
+            for layer in layers[feature_set]
+        }
 
     def rnd_seeds(self) -> list[int]:
         names = self.layers_by_feature_set()

@@ -20,6 +20,7 @@ class Workspace:
         self.caches_folder = self.root / "caches"
         self.probes_folder = self.root / "probes"
         self.results_folder = self.root / "results"
+        self.sweeps_folder = self.root / "sweeps"
 
     def cache_path(self, manifest: Manifest, backend: str | None = None) -> Path:
         """Where this cache is or belongs. Another name for the same model finds the same one."""
@@ -104,7 +105,8 @@ def short_name(model: str) -> str:
 def _may_be_of(manifest: Manifest, treebank: Path) -> bool:
     # Without its treebank a cache is matched by digest, whatever the user's copy is called.
     names = (treebank.name, treebank.stem, treebank.resolve().name)
-    return manifest.treebank.name in names or not manifest.holds_treebank
+    own = manifest.treebank.name
+    return own in names or own.partition("@")[0] in names or not manifest.holds_treebank
 
 
 def _list(caches: list[Cache]) -> str:

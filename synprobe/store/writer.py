@@ -6,7 +6,7 @@ chunk counts as done when it reads back with the hash that is listed for it.
 
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -39,6 +39,8 @@ from synprobe.store.manifest import (
 JOURNAL = "journal.json"
 _JOURNAL_SECONDS = 5
 
+Due = Callable[[str, ArrayInfo], set[int]]
+
 
 class CacheWriter:
     """Starts or resumes a cache, or adds to and mends a finished one. Get one from `writing`."""
@@ -62,6 +64,8 @@ class CacheWriter:
             twins=(journal.twins if journal else {}) | base.twins,
         )
         self._backend = backend_class(base.backend)(self._folder, one_file=False)
+        # Which of an array's chunks are this writer's to write
+        self.due: Due = lambda name, info: set(info.chunks)
         self._to_create: set[str] = set()
         self._journal_time = time.monotonic()
 
@@ -96,12 +100,12 @@ class CacheWriter:
             )
 
     def missing_chunks(self, name: str) -> set[int]:
-        return {chunk for chunk, known in enumerate(self.manifest.arrays[name].hashes) if not known}
+        info = self.manifest.arrays[name]
+        return {chunk for chunk in self.due(name, info) if not info.hashes[chunk]}
 
     def bytes_to_write(self) -> int:
-        return sum(
-            info.hashes.count("") * info.chunk_bytes for info in self.manifest.arrays.values()
-        )
+        arrays = self.manifest.arrays
+        return sum(len(self.missing_chunks(name)) * arrays[name].chunk_bytes for name in arrays)
 
     def require_space(self) -> None:
         require_space(self.path.parent, self.bytes_to_write())
@@ -224,6 +228,22 @@ def locked(path: Path) -> Iterator[None]:
 @contextmanager
 def writing(path: Path, manifest: Manifest, *, backend: str | None = None) -> Iterator[CacheWriter]:
     """`backend` insists on one. Without it an existing cache keeps its own."""
+    with _journalled(path, manifest, backend) as writer:
+        yield writer
+        writer.commit()
+
+
+@contextmanager
+def writing_part(path: Path, manifest: Manifest, due: Due) -> Iterator[CacheWriter]:
+    """Some chunks alone, which stay an unfinished cache."""
+    with _journalled(path, manifest, None) as writer:
+        writer.due = due
+        yield writer
+        writer.write_journal()
+
+
+@contextmanager
+def _journalled(path: Path, manifest: Manifest, backend: str | None) -> Iterator[CacheWriter]:
     path = path.resolve()
     with locked(path):
         writer = CacheWriter(path, manifest, backend=backend)
@@ -236,4 +256,3 @@ def writing(path: Path, manifest: Manifest, *, backend: str | None = None) -> It
             with suppress(OSError):
                 writer.write_journal()
             raise
-        writer.commit()

@@ -1,12 +1,13 @@
 """Both stages in one call."""
 
 from pathlib import Path
-from typing import Any
 
 from synprobe.specs import ExtractSpec, ProbeSpec
-from synprobe.study.extraction import extract_treebank, whole_treebank
+from synprobe.store.results import Record
+from synprobe.study.extraction import Extraction
 from synprobe.study.probing import run_probes
 from synprobe.study.requests import check_request
+from synprobe.syntax.loading import whole_treebank
 
 
 def extract_and_probe(
@@ -15,8 +16,8 @@ def extract_and_probe(
     *,
     workspace: str | Path | None = None,
     force: bool = False,
-) -> list[dict[str, Any]]:
+) -> list[Record]:
     treebank = whole_treebank(extract.treebank)
     check_request(probe, treebank.kinds, treebank.name)  # before the slow stage, not after it
-    cache = extract_treebank(extract, treebank, workspace=workspace, force=force)
+    cache = Extraction(extract, treebank, workspace).whole(force=force)
     return run_probes(probe, cache=cache, workspace=workspace, model=extract.model, force=force)

@@ -51,16 +51,17 @@ def needs_dev(runs: Iterable[Run]) -> bool:
     return len({run.layer for run in runs if run.probe == "nap"} - {None}) > 1
 
 
-def finished_results(runs: Sequence[Run], spec: ProbeSpec, store: ResultStore) -> dict[str, Result]:
+def finished_results(
+    runs: Sequence[Run], spec: ProbeSpec, store: ResultStore, *, decode_dev: bool
+) -> dict[str, Result]:
     """The stored results that hold all that is asked for, by name."""
-    need_dev = needs_dev(runs)
 
     def suffices(run: Run, result: Result) -> bool:
         if "own" in run.settings:  # how it decodes may have changed
             return False
         if run.probe == "linear" and run.setup != "ftd":
             return bool((result.control or not spec.control) and (result.mdl or not spec.mdl))
-        return not (need_dev and result.dev is None and run.layer is not None)
+        return not (decode_dev and result.dev is None and run.layer is not None)
 
     found = ((run, store.find(run)) for run in runs)
     return {run.name: result for run, result in found if result and suffices(run, result)}

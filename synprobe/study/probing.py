@@ -1,6 +1,6 @@
 """The probe stage: from a spec and a cache to stored results."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def run_probes(
             ),
         )
     cache = space.open(cache)
-    if cache.manifest.holds_treebank and (treebank.train or treebank.dev or treebank.test):
+    if cache.manifest.holds_treebank and treebank != TreebankSpec(path=treebank.path):
         raise CacheError("this cache holds its own splits; for others, run `synprobe extract`")
     probing = Probing(
         spec=spec,
@@ -70,17 +70,19 @@ class Probing:
     treebank: TreebankSpec | None = None
     force: bool = False
 
-    def records(self, wanted: Callable[[Run], bool] = lambda run: True) -> list[Record]:
-        planned = self._plan()
-        runs = list(filter(wanted, planned))
+    def records(self) -> list[Record]:
+        runs = self._plan()
+        return self.complete(runs, decode_dev=needs_dev(runs))
+
+    def complete(self, runs: Sequence[Run], *, decode_dev: bool) -> list[Record]:
         store = ResultStore(self.workspace.results_folder)
-        stored = {} if self.force else finished_results(planned, self.spec, store)
-        results = {run.name: stored[run.name] for run in runs if run.name in stored}
+        reusable = () if self.force else runs
+        results = finished_results(reusable, self.spec, store, decode_dev=decode_dev)
         if results:
             notice(f"Reusing {len(results)} stored results; --force redoes them.")
         if missing := [run for run in runs if run.name not in results]:
             self._supply(tokens=any(run.probe == "nap" or run.setup == "ftd" for run in missing))
-            computed = self._compute(missing, decode_dev=needs_dev(planned))
+            computed = self._compute(missing, decode_dev=decode_dev)
             results |= {result.run.name: result for result in computed}
         return [as_record(results[run.name], store.path(run)) for run in runs]
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
 from synprobe.specs import SPLITS, TreebankSpec, as_treebank_spec
+from synprobe.syntax.published import published_folder
 from synprobe.syntax.sample import sample_treebank
-from synprobe.syntax.splits import complete_splits, split_named_in
+from synprobe.syntax.splits import complete_splits, split_named_in, thinned
 from synprobe.syntax.tree_files import SUFFIXES, TreeFile, read_tree_files
 from synprobe.syntax.treebank import Treebank
 from synprobe.syntax.trees import TREE_KINDS, Sentence
@@ -19,6 +20,33 @@ _KNOWN_SUFFIXES = [suffix for suffixes in SUFFIXES.values() for suffix in suffix
 
 def load_treebank(spec: TreebankSpec | str | Path | None = None) -> Treebank:
     spec = as_treebank_spec(spec)
+    treebank = _read(replace(spec, path=published_folder(spec.path) if spec.path else None))
+    words = [word for split in treebank.splits.values() for s in split for word in s.words]
+    if 2 * sum(not word.strip("_") for word in words) > len(words):
+        raise SynprobeError(
+            f"most words of {treebank.name} are blanked out with _; "
+            "its makers say how to restore them"
+        )
+    return (
+        thinned(treebank, spec.max_sentences, spec.split_seed) if spec.max_sentences else treebank
+    )
+
+
+def whole_treebank(spec: TreebankSpec | str | Path | None) -> Treebank:
+    """One with all three splits. What was done to it is announced."""
+    treebank = load_treebank(spec)
+    for split, sentences in treebank.splits.items():
+        if not sentences:
+            raise SynprobeError(
+                f"the {split} split is empty: {treebank.name} has too few distinct sentences "
+                "to draw it from"
+            )
+    for note in treebank.notes():
+        notice(note)
+    return treebank
+
+
+def _read(spec: TreebankSpec) -> Treebank:
     named = {split: Path(path) for split in SPLITS if (path := getattr(spec, split)) is not None}
     if spec.path is None and not named:
         notice("No treebank given: using the bundled synthetic sample.")

@@ -4,11 +4,12 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from synprobe.errors import SynprobeError
 from synprobe.specs import SPLITS
-from synprobe.syntax.treebank import OFFICIAL
+from synprobe.syntax.treebank import OFFICIAL, Treebank
 from synprobe.syntax.trees import Sentence
 
 HELD_OUT_SHARE = 0.1
@@ -52,15 +53,29 @@ def complete_splits(
     return {split: splits[split] for split in SPLITS}, origins
 
 
+def thinned(treebank: Treebank, most: int, seed: int) -> Treebank:
+    """A seeded share of each split, with at least one sentence of each."""
+    share = most / sum(map(len, treebank.splits.values()))
+    splits, origins = dict(treebank.splits), dict(treebank.origins)
+    for name, sentences in treebank.splits.items():
+        if (count := max(1, int(share * len(sentences)))) < len(sentences):
+            kept = sorted(range(len(sentences)), key=lambda number: _lot(seed, number))[:count]
+            splits[name] = [sentences[number] for number in sorted(kept)]
+            origins[name] += f"; thinned from {len(sentences):,} to {count:,} with seed {seed}"
+    return replace(treebank, splits=splits, origins=origins)
+
+
+def _lot(*parts: object) -> bytes:
+    """A random order that is the same under every version of Python."""
+    return hashlib.sha256("\t".join(map(str, parts)).encode()).digest()
+
+
 def _draw(
     sentences: Sequence[Sentence], drawn: Sequence[str], seed: int
 ) -> dict[str, list[Sentence]]:
-    # Drawing texts, not sentences, keeps repeats on one side. A hash orders them the same
-    # way under every version of Python.
+    # Drawing texts, not sentences, keeps repeats on one side.
     repeats = Counter(sentence.words for sentence in sentences)
-    texts = sorted(
-        repeats, key=lambda w: hashlib.sha256("\t".join((str(seed), *w)).encode()).digest()
-    )
+    texts = sorted(repeats, key=lambda words: _lot(seed, *words))
     split_of = {}
     for split in drawn:
         wanted = HELD_OUT_SHARE * len(sentences)

@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 from functools import cache
 
@@ -16,6 +17,16 @@ from tests.support import written
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(manifest, "_CHUNK_BYTES", CHUNK_BYTES)
+
+
+@pytest.fixture(scope="session")
+def start_method():
+    """Starts processes that have the slow imports behind them."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["synprobe.study.extraction", "transformers.models.bert.modeling_bert", "zarr", "h5py"]
+    )
+    return context
 
 
 @pytest.fixture(params=BACKENDS)

@@ -1,6 +1,5 @@
 """Crashes and damage. Each case gives the right result or a clear error, never a wrong score."""
 
-import multiprocessing
 import random
 import shutil
 import signal
@@ -19,14 +18,9 @@ ARRAY = "frz/train/2"
 
 
 @pytest.fixture(scope="module")
-def start():
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["synprobe.study.extraction", "transformers.models.bert.modeling_bert", "zarr", "h5py"]
-    )
-
+def start(start_method):
     def started(*arguments, **options):
-        process = context.Process(target=extract_in_child, args=arguments, kwargs=options)
+        process = start_method.Process(target=extract_in_child, args=arguments, kwargs=options)
         process.start()
         return process
 

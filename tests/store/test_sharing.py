@@ -2,10 +2,7 @@
 
 import json
 import shutil
-import threading
 from fnmatch import fnmatch
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import create_autospec
@@ -19,7 +16,7 @@ from s3fs import S3FileSystem
 
 from synprobe import Part, SynprobeError, export_cache, pull_cache, push_cache
 from tests.store.helpers import chunk_place, files_of, scores
-from tests.support import written
+from tests.support import served, written
 
 
 @pytest.fixture(scope="module")
@@ -101,25 +98,8 @@ def test_text_never_goes_to_a_public_bucket_unasked(s3, pristine, sample_cache):
 
 @pytest.fixture
 def http(tmp_path):
-    """Serves tmp_path. `fail` maps a request's path to an error status, or to None."""
-    state = SimpleNamespace(requests=[], fail=lambda path: None)
-
-    class Handler(SimpleHTTPRequestHandler):
-        def do_GET(self):
-            state.requests.append(self.path)
-            if status := state.fail(self.path):
-                self.send_error(status)
-            else:
-                super().do_GET()
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path))
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    state.url = f"http://127.0.0.1:{server.server_port}"
-    yield state
-    server.shutdown()
+    with served(tmp_path) as server:
+        yield server
 
 
 def test_http_pulls_one_layer_and_retries(http, own_cache):

@@ -1,0 +1,81 @@
+"""What the cache of one model on one treebank looks like, before any vector is computed."""
+
+from synprobe.extract.text import is_unspaced
+from synprobe.extract.tokens import Aligner, TokenisedSplit
+from synprobe.progress import notice
+from synprobe.specs import ExtractSpec, Pool
+from synprobe.store.files import as_column, digest, printable, versions
+from synprobe.store.manifest import Manifest, ModelInfo, SplitInfo, TreebankInfo
+from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank
+from synprobe.syntax.treebank import Treebank, serialise_sentences
+
+
+class CacheDesign:
+    def __init__(
+        self,
+        spec: ExtractSpec,
+        treebank: Treebank,
+        model: ModelInfo,
+        aligner: Aligner,
+        precision: str,
+    ) -> None:
+        usual_pool: Pool | None = "first" if model.unit == "character" else None
+        pool = None if spec.pool == "none" else spec.pool or usual_pool
+        natural = spec.spacing == "natural" or (
+            spec.spacing == "auto" and model.causal and is_unspaced(treebank.splits["train"])
+        )
+        self.splits = tokenise_treebank(
+            treebank, aligner, natural=natural, word_rows=pool is not None
+        )
+        contents = {name: serialise_sentences(s) for name, s in treebank.splits.items()}
+        self.text_arrays = token_arrays(self.splits, aligner) | {
+            f"text/{split}/sentences": as_column(content) for split, content in contents.items()
+        }
+        self.manifest = Manifest(
+            identity="",
+            backend="zarr",
+            model=model,
+            treebank=TreebankInfo(
+                name=printable(treebank.name),
+                kinds=treebank.kinds,
+                synthetic=treebank.synthetic,
+                notes=tuple(treebank.notes()),
+                splits={
+                    name: _split_info(split, contents[name], model.window)
+                    for name, split in self.splits.items()
+                },
+            ),
+            spacing="natural" if natural else "spaced",
+            precision="float32",
+            pool=pool,
+            versions=versions("torch", "transformers"),
+            arrays={},
+        ).at_precision(precision)
+
+    def report(self) -> None:
+        def total(field: str) -> int:
+            return sum(getattr(info, field) for info in self.manifest.treebank.splits.values())
+
+        notice(
+            f"{total('sentences'):,} sentences, {total('words'):,} words, "
+            f"{total('tokens'):,} tokens; {total('unknown_words') / total('words'):.1%} of words "
+            "start with the unknown token."
+        )
+        if count := total("tokenless_words"):
+            notice(f"{count:,} words gave no token, and were given the unknown token.")
+        if count := total("windowed_sentences"):
+            notice(f"{count:,} sentences pass the model's limit, and are read in windows.")
+
+
+def _split_info(split: TokenisedSplit, content: bytes, window: int) -> SplitInfo:
+    alignment = split.alignment
+    return SplitInfo(
+        digest=digest(content),
+        token_digest=token_digest(split),
+        sentences=len(alignment.sentences),
+        words=len(alignment.words),
+        tokens=len(split.ids),
+        unknown_words=split.unknown_words,
+        tokenless_words=split.tokenless_words,
+        windowed_sentences=int((alignment.token_counts > window).sum()),
+    )

@@ -1,0 +1,1 @@
+"""A whole study from one file: its jobs, and the executors that run them."""
