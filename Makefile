@@ -14,8 +14,9 @@ $(INSTALLED): pyproject.toml requirements.lock
 demo: setup
 	$(BIN)/synprobe run --model distilgpt2
 
+# One thread a worker: more threads than cores is many times slower.
 test: setup
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -10,10 +10,8 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.common import arguments, describe, timed
-from synprobe import ExtractSpec, TreebankSpec, load_treebank
-from synprobe.hardware import Hardware
-from synprobe.study.extraction import extract_features
+from benchmarks.common import print_ratio, product_rate, timed
+from synprobe import ExtractSpec, extract_features, load_treebank
 
 
 @torch.inference_mode()
@@ -29,22 +27,15 @@ def plain_loop(name, treebank, device, folder):
     return sum(m.weight.numel() for m in model.modules() if isinstance(m, torch.nn.Linear))
 
 
-def main():
-    given = arguments(__doc__, treebank=None, model="bert-base-multilingual-cased")
-    hardware = Hardware.choose(given.device)
-    treebank = TreebankSpec(path=given.treebank)
-    spec = ExtractSpec(model=given.model, treebank=treebank, setups=["frz"], device=given.device)
-    AutoModel.from_pretrained(given.model)  # so that neither side pays for a download or an import
-    rate = describe(hardware)
+def main(inputs):
+    model, treebank, hardware = inputs.model("mBERT"), inputs.treebank("Welsh"), inputs.hardware
+    spec = ExtractSpec(model=model, treebank=treebank, setups=["frz"], device=inputs.device)
+    AutoModel.from_pretrained(model)  # so that neither side pays for a download or an import
+    rate = product_rate(hardware)
     with tempfile.TemporaryDirectory() as folder:
-        ours, cache = timed(lambda: extract_features(spec, workspace=folder))
+        ours = timed(lambda: extract_features(spec, workspace=folder))
     with tempfile.TemporaryDirectory() as folder:
-        plain, weights = timed(lambda: plain_loop(given.model, treebank, hardware.device, folder))
-    tokens = sum(split.tokens for split in cache.manifest.treebank.splits.values())
-    print(f"plain loop  {plain:7.1f} s  {tokens / plain:7.0f} tokens/s")
-    print(f"synprobe    {ours:7.1f} s  {tokens / ours:7.0f} tokens/s")
-    print(f"ratio {plain / ours:.2f}; {2 * weights * tokens / ours / rate:.0%} of the product rate")
-
-
-if __name__ == "__main__":
-    main()
+        plain = timed(lambda: plain_loop(model, treebank, hardware.device, folder))
+    speed = sum(s.tokens for s in ours.outcome.manifest.treebank.splits.values()) / ours.seconds
+    check = f"{speed:,.0f} tokens/s, {2 * plain.outcome * speed / rate:.0%} of the product rate"
+    print_ratio("Extraction", ours, "A transformers loop, a sentence at a time", plain, check)

@@ -1,22 +1,17 @@
 """Checked reads, and a linear probe on a layer larger than its memory budget.
 
-The cache is synthetic: each word's vector is noise plus a mean that depends on its label. Each
-probe is a `synprobe probe` process of its own, so that Linux can tell its peak memory.
+The cache is synthetic: each word's vector is noise plus a mean that depends on its label.
 """
 
 import json
 import os
-import re
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.common import arguments, timed
+from benchmarks.common import format_peak, print_ratio, timed, timed_command
 from synprobe import import_cache
 from synprobe.store.alignment import Alignment
 from synprobe.store.cache import Cache
@@ -119,37 +114,26 @@ def read_rate(cache):
     passes = [
         timed(lambda: sum(cache.chunk(ARRAY, c).nbytes for c in info.chunks)) for _ in range(3)
     ]
-    return max(size / seconds for seconds, size in passes)
+    return max(timing.outcome / timing.seconds for timing in passes)
 
 
-def probe(cache, memory, device):
-    command = [sys.executable, "-m", "synprobe", "probe", "--json", "--force", "--memory", memory]
-    command += ["--cache", cache.path, "--workspace", cache.path.parent, "--device", device]
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        while process.poll() is None:
-            # Linux's own high-water mark. getrusage would count this parent's memory too.
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max([peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
-            time.sleep(0.1)
-        (record,) = json.loads(process.stdout.read())
-    return record["test"], peak * 1024
+def main(inputs):
+    def probe(memory):
+        options = ["--cache", cache.path, "--workspace", folder, "--device", inputs.device]
+        timing = timed_command("probe", "--json", "--force", "--memory", memory, *options)
+        return timing._replace(outcome=json.loads(timing.outcome)[0]["test"])
 
-
-def main():
-    given = arguments(__doc__, words=1_000_000, width=768, memory="1GB")
     with tempfile.TemporaryDirectory() as folder:
-        cache = synthetic_cache(Path(folder) / "zarr", given.words, given.width)
-        for each in (cache, import_cache(cache, cache=Path(folder) / "hdf5", backend="hdf5")):
-            print(f"checked reads, {each.manifest.backend}: {read_rate(each) / 1e9:.1f} GB/s")
+        cache = synthetic_cache(Path(folder) / "zarr", inputs.scaled(1_000_000), 768)
+        copy = import_cache(cache, cache=Path(folder) / "hdf5", backend="hdf5")
+        rates = [read_rate(each) / 1e9 for each in (cache, copy)]
         os.sync()  # so that no probe pays for these writes
-        times = []
-        for memory in ("1TB", given.memory):
-            seconds, (score, peak) = timed(lambda memory=memory: probe(cache, memory, given.device))
-            print(f"--memory {memory}: {seconds:.1f} s, peak {peak / 1e9:.2f} GB, LAS {score:.4f}")
-            times.append(seconds)
-        print(f"streamed over in-memory time {times[1] / times[0]:.2f}")
-
-
-if __name__ == "__main__":
-    main()
+        whole, streamed = probe("1TB"), probe("1GB")
+    print_ratio(
+        "A million words with `--memory 1GB`",
+        streamed,
+        f"All in memory ({format_peak(whole)})",
+        whole,
+        f"LAS {streamed.outcome:.2f} against {whole.outcome:.2f}. "
+        f"Checked reads: Zarr {rates[0]:.1f} GB/s, HDF5 {rates[1]:.1f} GB/s",
+    )

@@ -178,6 +178,9 @@ def test_the_demo_separates_frozen_from_random(cli):
     [
         "--encoding relative --setup frz",
         "--encoding relative --setup frz --recipe paper",
+        "--encoding relative --setup frz --control --mdl",
+        "--probe structural --setup frz --epochs 2",
+        "--probe depprobe --setup frz --epochs 2",
         "--encoding relative --setup ftd --epochs 1",
         "--strategy top-down --setup frz --epochs 1 --beam 2 --score joint",
     ],

@@ -12,6 +12,7 @@ from synprobe.probe.descent import initial_weights
 from synprobe.probe.features import Pooling
 from synprobe.probe.finetune import FineTuner
 from synprobe.specs import Descent
+from synprobe.store.workspace import Workspace
 from synprobe.study.live_features import live_features
 from synprobe.study.session import Session
 from tests.probe.test_linear import matrix_of, relations, source_of
@@ -22,7 +23,7 @@ FIRST = Pooling(pool="first", skip_space_marker=True)
 
 def live(cache, model, layer, device="cpu"):
     spec = ProbeSpec(precision="float32", device=device, batch_tokens=60)
-    session = Session(cache, spec, workspace=None)
+    session = Session(cache, spec, Workspace())
     return session, live_features(session, model, layer, FIRST)
 
 

@@ -110,9 +110,11 @@ def test_both_probes_from_the_command_line(cli, sample_cache):
         [s.dependencies for s in read(Path(undirected[key])).sentences]
         for key in ("gold", "predictions")
     )
-    assert undirected["test"] == undirected_counts(gold, found).f1 > 40
+    assert undirected["test"] == undirected_counts(gold, found).f1
     assert 0 < undirected["scores"]["DSpr"] < 100
-    assert labelled["test"] == score_files(labelled["gold"], labelled["predictions"])["LAS"] > 20
+    assert labelled["test"] == score_files(labelled["gold"], labelled["predictions"])["LAS"]
+    early = json.loads(cli(*common, *both, "--epochs", 1, "--json").out)
+    assert undirected["test"] > early[0]["test"] and labelled["test"] > early[1]["test"]
     assert "left-to-right chain" in cli(*common, *both).out
     assert "only --recipe standard" in cli(*common, *both, "--recipe", "paper", fails=True).error
     assert "--rank is for" in cli(*common, "--rank", 4, fails=True).error
