@@ -46,7 +46,7 @@ def main():
     if unknown := {*given.names} - {*every}:
         parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(every)}")
     names = [name for name in every if name in given.names or not given.names]
-    os.environ["TQDM_DISABLE"] = "1"
+    os.environ |= {"TQDM_DISABLE": "1", "TRANSFORMERS_VERBOSITY": "error"}
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Inputs(
             folder=Path(given.folder or scratch).absolute(),

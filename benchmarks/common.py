@@ -74,7 +74,7 @@ def print_header(*names):
 
 
 def format_seconds(timing):
-    decimals = (timing.seconds < 100) + (timing.seconds < 10)
+    decimals = sum(int(timing.seconds < bound) for bound in (10, 100))
     return f"{timing.seconds:.{decimals}f} s"
 
 

@@ -31,7 +31,7 @@ MODELS = {
     "SmolLM2": ("HuggingFaceTB/SmolLM2-135M", tiny_models.byte_level, "llama", _SMOL),
     "CANINE": ("google/canine-c", transformers.CanineTokenizer, "canine", {}),
 }
-_QUICK_SIZE = {"hidden_size": 36, "intermediate_size": 36, "num_attention_heads": 3}
+_QUICK_SIZE = {"hidden_size": 48, "intermediate_size": 48, "num_attention_heads": 3}
 # Its published name; and its stand-in's kind and number of sentences
 TREEBANKS = {
     "Welsh": ("UD_Welsh-CCG@2.9", "dependencies", 2100),

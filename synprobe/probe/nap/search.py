@@ -93,12 +93,13 @@ class Searcher:
     ) -> tuple[Tensor, Tensor]:
         """The LSTM's state after each action. Siblings share their parent's recurrent product."""
         distinct, sibling_of = parents.unique(return_inverse=True)
-        recurrent = self._recurrent(hidden.index_select(0, distinct))
+        recurrent = self._recurrent(hidden.index_select(0, distinct)).float()
         gates = self._inputs.index_select(0, actions).add_(recurrent.index_select(0, sibling_of))
         entry, forget, update, exit_ = gates.chunk(4, dim=1)
         cell = cell.index_select(0, parents).mul_(forget.sigmoid_())
         cell.addcmul_(entry.sigmoid_(), _tanh(update))
-        return _tanh(cell).mul_(exit_.sigmoid_()), cell
+        # Only products read the hidden state, so it is cast for them once.
+        return _tanh(cell).mul_(exit_.sigmoid_()).to(self.hardware.dtype), cell
 
     def round_limits(self, tokens: int) -> tuple[int, int]:
         """Structural actions before a token, and before the end, where all must be closed."""
