@@ -27,7 +27,7 @@ app.add_typer(cli_results.app)
 app.add_typer(cli_cache.app, name="cache")
 app.add_typer(cli_treebank.app, name="treebank")
 
-_LAYERS = "6, 0,6,12, 4-8, last or all. Layer 0 is the embeddings."
+_LAYERS = "One (6), a list (0,6,12), a range (4-8), last or all. Layer 0 is the embeddings."
 
 
 def _print_version(asked: bool) -> None:
@@ -112,7 +112,13 @@ def probe(
     test_cache: Annotated[
         Path | None, Option(help="Test on this other cache of the same model, for transfer.")
     ] = None,
-    probe: options.Probes = None,
+    probe: Annotated[
+        str | None,
+        Option(
+            help="One or more of linear, structural, depprobe and nap, with commas. "
+            "Default: linear, or nap with --strategy."
+        ),
+    ] = None,
     encoding: options.Encodings = None,
     control: options.Control = ProbeSpec.control,
     mdl: options.Mdl = ProbeSpec.mdl,
@@ -169,7 +175,9 @@ def run(
     model: options.Model,
     revision: options.Revision = ExtractSpec.revision,
     layer: Annotated[str, Option(help=_LAYERS)] = str(ExtractSpec.layers),
-    probe: options.Probes = None,
+    probe: Annotated[
+        str | None, Option(help="One or more of linear, structural and depprobe. Default: linear.")
+    ] = None,
     encoding: options.Encodings = None,
     control: options.Control = ProbeSpec.control,
     mdl: options.Mdl = ProbeSpec.mdl,

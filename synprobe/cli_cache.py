@@ -20,7 +20,7 @@ _CacheOrOnly = Annotated[
 _Address = Annotated[
     str, Argument(help="hf://datasets/OWNER/NAME, s3://BUCKET/FOLDER, or to pull, an HTTP address.")
 ]
-_Layers = Annotated[str, Option("--layer", help="Only these layers: 6, 0,6,12, 4-8 or last.")]
+_Layers = Annotated[str, Option("--layer", help="Only these: 6, or 0,6,12, or 4-8, or last.")]
 _Setups = Annotated[str | None, Option("--setup", help="Only frz, or only rnd.")]
 _WithoutTreebank = Annotated[
     bool, Option("--without-treebank", help="Leave out the words, token ids and trees.")

@@ -24,14 +24,6 @@ Spacing = Annotated[
         "a causal model on a script without spaces.",
     ),
 ]
-Probes = Annotated[
-    str | None,
-    Option(
-        "--probe",
-        help="One or more of linear, structural, depprobe, nap, with commas. "
-        "Default: linear, or nap with --strategy.",
-    ),
-]
 _ENCODINGS = (
     "relative, 2-planar, arc-hybrid, 4-bit, 7-bit or hexatagging for dependencies; "
     "levels or tetratagging for constituents."
