@@ -1,9 +1,11 @@
 """Gold and predicted trees of a few test sentences."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from synprobe.report.token_text import readable
 from synprobe.report.tree_drawings import Arc, Drawing, draw_arcs, draw_brackets
 from synprobe.store.results import Record
 from synprobe.syntax.metrics import undirected_edges
@@ -31,21 +33,23 @@ def examples_of(record: Record) -> list[Example]:
         [s for _, s in read_tree_file(Path(record[key]), dialect="gum", charset="utf-8").entries]
         for key in ("gold", "predictions")
     )
-    lengths = {n: len(s.words) for n, s in enumerate(gold) if s and len(s.words) <= _MOST_WORDS}
+    shown: Sequence[Sequence[str]] = [sentence.words if sentence else () for sentence in gold]
+    if record["probe"] == "nap":
+        shown = readable(shown)
+    lengths = {n: len(words) for n, words in enumerate(shown) if 0 < len(words) <= _MOST_WORDS}
     nearest = sorted(lengths, key=lambda n: min(abs(lengths[n] - words) for words in _WORDS))
     examples = []
     for number in sorted(nearest[:_COUNT]):
         truth, guess = gold[number], predicted[number]
         assert truth is not None
-        drawings = _drawings(truth, guess, directed=record["probe"] != "structural")
+        drawings = _drawings(shown[number], truth, guess, directed=record["probe"] != "structural")
         examples.append(Example(number + 1, *drawings, failed=guess is None))
     return examples
 
 
 def _drawings(
-    truth: Sentence, guess: Sentence | None, *, directed: bool
+    words: Sequence[str], truth: Sentence, guess: Sentence | None, *, directed: bool
 ) -> tuple[Drawing, Drawing]:
-    words = truth.words
     if wanted := truth.constituents:
         found = guess.tree("constituents") if guess else replace(wanted, brackets=())
         return draw_brackets(words, wanted, found), draw_brackets(words, found, wanted)
