@@ -1,6 +1,7 @@
 """The structural probe and DepProbe against a plain loop, with the same batches and schedule.
 Control tasks and description length against the linear probe alone, to show what they add."""
 
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.common import print_ratio, timed
@@ -32,6 +33,10 @@ def main(inputs):
         where = {"cache": session.cache, "workspace": inputs.workspace}
         return timed(partial(run_probes, spec, force=True, **where))
 
+    # An epoch of each first, or whichever runs first would pay for the optimiser's imports.
+    brief = *data[:-1], replace(data[-1], epochs=1)
+    fit_map(*brief, session.hardware, seed=0)
+    plain_fit(*brief, seed=0)
     ours = timed(lambda: fit_map(*data, session.hardware, seed=0))
     plain = timed(lambda: plain_fit(*data, seed=0))
     check = f"UUAS {uuas(ours):.1f} against {uuas(plain):.1f}"
