@@ -39,7 +39,7 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"Default: all of {', '.join(every)}.")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--folder", help="Keep caches and trained probes here, for the next run.")
+    parser.add_argument("--folder", help="Keep the caches here, for the next run.")
     parser.add_argument("--offline", action="store_true", help="Use stand-ins of the real size.")
     parser.add_argument("--quick", action="store_true", help="Use tiny ones, to try the code.")
     given = parser.parse_args()

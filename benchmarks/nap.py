@@ -89,11 +89,12 @@ class Bench:
             for states, tokens in inputs:
                 countable.search([states], [tokens], self.beam)
         share = counter.get_total_flops() / ours.seconds / product_rate(self.hardware)
+        jobs = [(states, tokens, countable.round_limits(len(states))) for states, tokens in inputs]
         for name, prune in (
             ("A plain search, vectorised over hypotheses", False),
             ("That search, given our exact early stop", True),
         ):
-            plain = timed(lambda prune=prune: [self.plain(*pair, prune) for pair in inputs])
+            plain = timed(lambda prune=prune: [self.plain(*job, prune) for job in jobs])
             same = sum(t.brackets == b for t, b in zip(ours.outcome, plain.outcome, strict=True))
             print_ratio(
                 f"NAP search at beam {self.beam.size}, a sentence",
@@ -120,8 +121,7 @@ class Bench:
         check = f"Adds {(whole.peak - before) / 1e6:.0f} MB"
         print_ratio(f"That search on {length} tokens", whole, "On them as ten parts", cut, check)
 
-    def plain(self, states, tokens, prune):
-        limits = self.searcher().round_limits(len(states))
+    def plain(self, states, tokens, limits, prune):
         actions, _ = plain_search(
             self.network, self.vocabulary, STRATEGY, states, tokens, self.beam, limits, prune=prune
         )

@@ -1,7 +1,7 @@
 """Each feature on an input and on one ten times as large, through the command line and the API.
 
 The models and treebanks are not those of the other benchmarks. A command's time includes Python's
-start and the imports; a call's does not.
+start and the imports; a call's includes only those that it makes on demand.
 """
 
 import multiprocessing
