@@ -10,7 +10,7 @@ from synprobe import ProbeSpec, run_probes
 from synprobe.probe.linear import Fitter
 from synprobe.probe.structural import fit_map
 from synprobe.probe.tree_probes import TreeTask
-from synprobe.specs import Convergence
+from synprobe.specs.probing import Convergence
 from synprobe.syntax.metrics import undirected_counts
 from tests.probe.structural_reference import plain_fit
 

@@ -12,9 +12,9 @@ from benchmarks.common import print_ratio, timed
 from benchmarks.inputs import frozen_features
 from synprobe import ProbeSpec
 from synprobe.probe.linear import Fitter
-from synprobe.probe.logistic import predict
 from synprobe.probe.tasks import LabellingTask
-from synprobe.specs import LINEAR_RECIPES, Convergence
+from synprobe.probe.training.logistic import predict
+from synprobe.specs.probing import LINEAR_RECIPES, Convergence
 from synprobe.syntax.encodings import get_encoding
 
 STRENGTH = 3e-3

@@ -21,7 +21,7 @@ from synprobe.probe.nap.masks import Grammar
 from synprobe.probe.nap.parsing import parse_split
 from synprobe.probe.nap.search import Beam, Searcher
 from synprobe.probe.nap.training import Data, new_network, new_optimiser, train_epoch
-from synprobe.specs import SPLITS
+from synprobe.specs.treebank import SPLITS
 from synprobe.syntax.metrics import bracket_counts
 from synprobe.syntax.transitions import brackets_from_actions, get_strategy
 from tests.probe.nap.reference import plain_epoch, plain_search

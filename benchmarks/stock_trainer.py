@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from synprobe.probe.tasks import LabellingTask
-from synprobe.specs import LINEAR_RECIPES
+from synprobe.specs.probing import LINEAR_RECIPES
 from synprobe.syntax.encodings import get_encoding
 
 _ACCUMULATED = 4

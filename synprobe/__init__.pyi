@@ -5,10 +5,10 @@ from .report.page import write_report as write_report
 from .report.records import load_results as load_results
 from .report.records import results_frame as results_frame
 from .report.treebank_summary import summarise_treebank as summarise_treebank
-from .specs import ExtractSpec as ExtractSpec
-from .specs import ModelObject as ModelObject
-from .specs import ProbeSpec as ProbeSpec
-from .specs import TreebankSpec as TreebankSpec
+from .specs.extraction import ExtractSpec as ExtractSpec
+from .specs.extraction import ModelObject as ModelObject
+from .specs.probing import ProbeSpec as ProbeSpec
+from .specs.treebank import TreebankSpec as TreebankSpec
 from .store.cache import Cache as Cache
 from .store.copying import Part as Part
 from .store.copying import export_cache as export_cache

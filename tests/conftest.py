@@ -71,7 +71,7 @@ def cli(capsys, monkeypatch):
 @pytest.fixture
 def ctrl_c_after_an_epoch(monkeypatch):
     """Interrupts training once, just after its first checkpoint."""
-    from synprobe.probe.checkpoints import Checkpoint
+    from synprobe.probe.training.checkpoints import Checkpoint
 
     save = Checkpoint.save
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from synprobe.specs import TreebankSpec
+from synprobe.specs.treebank import TreebankSpec
 from synprobe.syntax.tree_files import read_tree_file
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from synprobe.batching import batches
 from synprobe.errors import ModelError
-from synprobe.extract.batching import batches
 from synprobe.extract.encoder import Encoder
 from synprobe.extract.tokens import TokenisedSplit, sentence_ids
 from synprobe.hardware import Hardware, mean_of_rows
-from synprobe.specs import Pool
+from synprobe.specs.values import Pool
 from synprobe.store.alignment import Indices
 from synprobe.store.manifest import ArrayInfo
 from synprobe.store.row_sink import RowSink

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from synprobe.batching import batches
 from synprobe.errors import ModelError
-from synprobe.extract.batching import batches, windows
 from synprobe.extract.models import ModelSource, position_limit
 from synprobe.extract.tokens import Aligner
+from synprobe.extract.windows import windows
 from synprobe.hardware import Hardware
 from synprobe.store.alignment import Indices, joined_ranges
 from synprobe.store.manifest import LayerInfo, ModelInfo

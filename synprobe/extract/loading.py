@@ -8,7 +8,7 @@ from synprobe.extract.encoder import Encoder
 from synprobe.extract.model_objects import ObjectSource
 from synprobe.extract.models import ModelSource
 from synprobe.extract.tokens import Aligner
-from synprobe.specs import ModelObject
+from synprobe.specs.extraction import ModelObject
 from synprobe.store.manifest import ModelInfo
 
 _SPECIAL_CASES: dict[str, tuple[type[Aligner], type[Encoder]]] = {

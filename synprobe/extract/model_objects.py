@@ -11,7 +11,7 @@ from torch import nn
 
 from synprobe.errors import ModelError
 from synprobe.extract.models import ModelSource, made_ready
-from synprobe.specs import ModelObject
+from synprobe.specs.extraction import ModelObject
 from synprobe.store.files import printable
 
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import torch
 import transformers
-import xxhash
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download
 from torch import nn
@@ -17,8 +16,7 @@ from transformers.pytorch_utils import Conv1D
 
 from synprobe.errors import ModelError
 from synprobe.store.files import printable
-
-_MODEL_FILES = ("*.json", "*.txt", "*.model", "*.py", "*.safetensors", "pytorch_model*.bin")
+from synprobe.store.model_folders import folder_digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,7 @@ class ModelSource:
     @classmethod
     def in_folder(cls, model: str, *, trust_remote_code: bool) -> Self:
         folder = Path(model).resolve()
-        digest = _folder_digest(folder)
+        digest = folder_digest(folder)
         return cls(
             location=str(folder), revision=digest, local=True, trust_remote_code=trust_remote_code
         )
@@ -135,18 +133,6 @@ def _commit(model: str, revision: str | None) -> str:
             "check the name, the network and, for a private model, `hf auth login`"
         )
     raise ModelError(f"cannot find the model {model!r}: {problem}")
-
-
-def _folder_digest(folder: Path) -> str:
-    if not (folder / "config.json").is_file():
-        raise ModelError(f"{folder} is not a model folder: it has no config.json")
-    hasher = xxhash.xxh3_128()
-    for path in sorted({path for pattern in _MODEL_FILES for path in folder.glob(pattern)}):
-        hasher.update(f"{path.name}:{path.stat().st_size}:".encode())
-        with path.open("rb") as file:
-            while block := file.read(2**22):
-                hasher.update(block)
-    return hasher.hexdigest()
 
 
 def _has_decoder(model: Any) -> bool:

@@ -11,7 +11,7 @@ from synprobe.errors import SynprobeError
 from synprobe.extract.encoder import Encoder
 from synprobe.hardware import Hardware, cast_products
 from synprobe.progress import notice
-from synprobe.specs import parse_size
+from synprobe.specs.values import parse_size
 
 _MOST_OF_A_GPU = 0.7  # the rest is for activations
 

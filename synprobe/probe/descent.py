@@ -10,8 +10,8 @@ from torch import Tensor
 
 from synprobe.hardware import Hardware
 from synprobe.probe.features import FeatureSource, joined, member_batches
-from synprobe.probe.logistic import Fit, Head
-from synprobe.specs import Descent
+from synprobe.probe.training.logistic import Fit, Head
+from synprobe.specs.probing import Descent
 
 
 def descend(

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from synprobe.hardware import Hardware, mean_of_rows
-from synprobe.specs import Pool
+from synprobe.specs.values import Pool
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.store.cache import Cache
 from synprobe.store.row_reader import RowReader

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from synprobe.errors import SynprobeError
 from synprobe.hardware import Hardware
-from synprobe.probe.checkpoints import Checkpoint
 from synprobe.probe.descent import adamw, dropout, initial_weights, step_falling, summed_loss
 from synprobe.probe.features import Block, FeatureSource
-from synprobe.probe.logistic import Head
+from synprobe.probe.training.checkpoints import Checkpoint
+from synprobe.probe.training.logistic import Head
 from synprobe.progress import progress_bar
-from synprobe.specs import Descent
+from synprobe.specs.probing import Descent
 from synprobe.store.alignment import Indices
 
 

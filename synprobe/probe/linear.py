@@ -11,10 +11,10 @@ import numpy as np
 from synprobe.hardware import Hardware
 from synprobe.probe.descent import descend
 from synprobe.probe.features import CachedFeatures, FeatureSource, measure
-from synprobe.probe.logistic import Fit, Head, Spectrum, fit_heads, predict
 from synprobe.probe.online_code import online_code
 from synprobe.probe.tasks import Decoded, LabellingTask
-from synprobe.specs import Convergence, Descent
+from synprobe.probe.training.logistic import Fit, Head, Spectrum, fit_heads, predict
+from synprobe.specs.probing import Convergence, Descent
 from synprobe.store.alignment import Indices
 from synprobe.store.files import digest
 from synprobe.store.results import Control, DescriptionLength

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from synprobe.probe.features import CachedFeatures, FeatureSource
-from synprobe.probe.logistic import UNSEEN, Fit, Head, logit_blocks
+from synprobe.probe.training.logistic import UNSEEN, Fit, Head, logit_blocks
 from synprobe.store.alignment import Indices
 
 SHARES = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)

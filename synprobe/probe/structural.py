@@ -12,7 +12,7 @@ from torch import Tensor
 
 from synprobe.hardware import Hardware
 from synprobe.probe.features import FeatureSource, Member, member_batches
-from synprobe.specs import Structural
+from synprobe.specs.probing import Structural
 from synprobe.syntax.trees import dependents_of, top_down
 
 Distances = Sequence[NDArray[np.int16]]  # [words, words] for each sentence

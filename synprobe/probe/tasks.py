@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from synprobe.errors import SynprobeError
-from synprobe.probe.logistic import UNSEEN, Head
-from synprobe.specs import LinearRecipe
+from synprobe.probe.training.logistic import UNSEEN, Head
+from synprobe.specs.probing import LinearRecipe
 from synprobe.store.alignment import Indices
 from synprobe.syntax.encodings import Encoding, Label
 from synprobe.syntax.trees import Sentence

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from synprobe.probe.distance_trees import distance_correlation, rank_correlations, spanning_heads
 from synprobe.probe.features import FeatureSource
-from synprobe.probe.logistic import UNSEEN, Head, logit_blocks
 from synprobe.probe.structural import Pairs, all_pairs, tree_distances
+from synprobe.probe.training.logistic import UNSEEN, Head, logit_blocks
 from synprobe.syntax.metrics import is_punctuation
 from synprobe.syntax.trees import DependencyTree, Sentence
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import mean, stdev
 from typing import Any, TypeVar
 
-from synprobe.specs import SETUPS
+from synprobe.specs.probing import SETUPS
 from synprobe.store.files import identity_of
 from synprobe.store.results import Record
 from synprobe.syntax.metrics import error_reduction

@@ -3,7 +3,7 @@
 from typing import Any
 
 from synprobe.report.columns import format_columns
-from synprobe.specs import ProbeSpec
+from synprobe.specs.probing import ProbeSpec
 from synprobe.syntax.encodings import ENCODINGS
 from synprobe.syntax.metrics import evaluate
 from synprobe.syntax.treebank import Treebank

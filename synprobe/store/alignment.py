@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from synprobe.specs import Pool
+from synprobe.specs.values import Pool
 
 Indices = NDArray[np.int64]
 

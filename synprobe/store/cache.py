@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from synprobe.errors import CacheError
 from synprobe.progress import progress_bar
-from synprobe.specs import SPLITS
+from synprobe.specs.treebank import SPLITS
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.store.backends import FILE_BACKENDS, Backend, backend_class
 from synprobe.store.containers import Container

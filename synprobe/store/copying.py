@@ -8,7 +8,7 @@ import msgspec
 
 from synprobe.errors import CacheError, SynprobeError, require_choice
 from synprobe.progress import progress_bar
-from synprobe.specs import CACHED_SETUPS, select_layers
+from synprobe.specs.values import CACHED_SETUPS, select_layers
 from synprobe.store.backends import FILE_BACKENDS, Backend, backend_class
 from synprobe.store.cache import Cache, read_checked
 from synprobe.store.card import dataset_card

@@ -9,7 +9,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from synprobe.errors import CacheError
-from synprobe.specs import SPLITS, Pool
+from synprobe.specs.treebank import SPLITS
+from synprobe.specs.values import Pool
 from synprobe.store.files import identity_of, to_json
 from synprobe.syntax.trees import TreeKind
 
@@ -76,6 +77,8 @@ class ModelInfo(Struct, kw_only=True, frozen=True):
     prefix_ids: tuple[int, ...]
     suffix_ids: tuple[int, ...]
     window: int  # tokens in one pass, prefix and suffix aside
+    checkpoint: Line | None = None  # the name of its revision or folder, such as step1000
+    step: int | None = None  # the training step in that name
 
 
 class SplitInfo(Struct, kw_only=True, frozen=True):
@@ -95,6 +98,9 @@ class TreebankInfo(Struct, kw_only=True, frozen=True):
     synthetic: bool
     notes: tuple[Line, ...]
     splits: dict[str, SplitInfo]
+    source: str | None = None  # digest of the files, whatever was then drawn or thinned
+    origins: dict[str, Line] = {}  # how each split that is not as given came about
+    nonce_of: str | None = None  # the digest of the test split whose words were swapped
 
 
 class Manifest(Struct, kw_only=True):
@@ -107,6 +113,7 @@ class Manifest(Struct, kw_only=True):
     spacing: Literal["spaced", "natural"]
     precision: Literal["float32", "bfloat16"]
     pool: Pool | None  # None: rows are tokens
+    extraction: int = 1  # raised whenever a change of code changes the vectors
     versions: dict[str, str]
     twins: dict[str, list[float]] = {}  # a few weights of each random model, to tell them apart
     arrays: dict[str, ArrayInfo]

@@ -23,8 +23,10 @@ class Run(Struct, kw_only=True, frozen=True):
     probe: str
     encoding: str | None = None
     strategy: str | None = None
+    decoder: str | None = None
     setup: str
     feature_set: str | None  # which of the cache's: frz, rnd-0, ...
+    twin: str | None = None  # the fingerprint of a random model's weights
     layer: int | None
     recipe: str
     seed: int
@@ -46,7 +48,7 @@ class Control(Struct, kw_only=True, frozen=True):
     accuracy: float
     control_accuracy: float
     selectivity: float
-    ci: tuple[float, float]  # of the selectivity
+    ci: tuple[float, float] | None  # of the selectivity
 
 
 class DescriptionLength(Struct, kw_only=True, frozen=True):
@@ -58,28 +60,60 @@ class DescriptionLength(Struct, kw_only=True, frozen=True):
     blocks: list[tuple[int, float]]  # words, bits
 
 
+class Conditional(Struct, kw_only=True, frozen=True):
+    """What a layer adds to the layer `given`."""
+
+    given: int
+    test_alone: float  # the score from that layer alone
+    bits_gained: float  # a word, on test
+    ci: tuple[float, float] | None
+
+
+class Sample(Struct, kw_only=True, frozen=True):
+    """The data behind a score, with all that weakens it."""
+
+    sentences: dict[str, int]  # by split
+    words: dict[str, int]
+    also_in_train: dict[str, int]  # sentences of dev and of test
+    origins: dict[str, str]  # how each split that is not as given came about: drawn, thinned
+
+
 class Result(Struct, kw_only=True, frozen=True):
     format: Literal["synprobe-result"] = "synprobe-result"
     version: int = RESULT_VERSION
     run: Run
+    title: str = ""  # the probe in words, such as "NAP left-corner, joint score, beam 100"
+    unit: Literal["word", "token"] = "word"  # the leaves of the trees that were scored
+    directed: bool = True  # whether the direction of a predicted arc means anything
+    fit: str = ""  # results that have the same one come from one fit, and are no separate seeds
     model: str
     revision: str
+    checkpoint: str | None = None
+    step: int | None = None
+    causal: bool | None = None
     treebank: str
+    treebank_source: str | None = None  # digest of its files
+    test_source: str | None = None  # likewise, of `test_treebank`
+    sample: Sample | None = None
     test_treebank: str | None = None  # where the test split came from another cache
     test_digest: str  # of the gold trees that were scored
     synthetic: bool
     incremental: bool | None = None
     dev: float | None
     test: float
-    ci: tuple[float, float]
+    ci: tuple[float, float] | None  # None: too few test sentences
     scores: dict[str, float]
     diagnostics: dict[str, Any]
     analyses: dict[str, dict[str, dict[str, int | float]]] = {}
     control: Control | None = None
     mdl: DescriptionLength | None = None
+    conditional: Conditional | None = None
+    bits: list[float] | None = None  # per test sentence: the code length of its gold labels
     counts: list[tuple[int, int, int]]  # per test sentence: matched, gold, predicted
     predictions: FileName  # a file name, beside the result's
     gold: FileName | None = None  # likewise: the trees that were scored against
+    kept: FileName | None = None  # the trained probe, in the workspace's probes folder
+    created: str | None = None  # ISO 8601, UTC
     versions: dict[str, str]
     seconds: float
 
@@ -120,7 +154,7 @@ class ResultStore:
 def as_record(result: Result, path: Path) -> Record:
     """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
     fields: Record = msgspec.json.decode(msgspec.json.encode(result))
-    for key in ("format", "version", "counts"):
+    for key in ("format", "version", "counts", "bits"):
         del fields[key]
     paths = {
         "predictions": str(path.parent / result.predictions),

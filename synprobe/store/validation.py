@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from synprobe.specs import MAX_SENTENCE_WORDS, SPLITS
+from synprobe.specs.treebank import MAX_SENTENCE_WORDS, SPLITS
 from synprobe.store.alignment import Alignment, starts_of
 from synprobe.store.backends import BACKENDS
 from synprobe.store.manifest import MAX_CHUNK_BYTES, ArrayInfo, Manifest

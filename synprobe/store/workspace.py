@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from synprobe.errors import CacheError
-from synprobe.specs import WORKSPACE, WORKSPACE_VARIABLE
+from synprobe.specs.values import WORKSPACE, WORKSPACE_VARIABLE
 from synprobe.store.backends import BACKENDS
 from synprobe.store.cache import UNFINISHED_SUFFIX, Cache
 from synprobe.store.card import summarise

@@ -3,7 +3,8 @@
 from synprobe.extract.text import is_unspaced
 from synprobe.extract.tokens import Aligner, TokenisedSplit
 from synprobe.progress import notice
-from synprobe.specs import ExtractSpec, Pool
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.values import Pool
 from synprobe.store.files import as_column, digest, printable, versions
 from synprobe.store.manifest import Manifest, ModelInfo, SplitInfo, TreebankInfo
 from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank

@@ -9,7 +9,8 @@ from synprobe.extract.loading import LoadedModel, resolve_model
 from synprobe.extract.placement import placed
 from synprobe.hardware import Hardware
 from synprobe.progress import notice, progress_bar
-from synprobe.specs import ExtractSpec, select_layers
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.values import select_layers
 from synprobe.store.cache import Cache
 from synprobe.store.files import format_size
 from synprobe.store.manifest import feature_array, feature_set_name

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
-from synprobe.probe.checkpoints import Checkpoint
 from synprobe.probe.finetune import FineTuner
 from synprobe.probe.linear import Outcome
-from synprobe.probe.logistic import predict
-from synprobe.specs import Descent, ModelObject
+from synprobe.probe.training.checkpoints import Checkpoint
+from synprobe.probe.training.logistic import predict
+from synprobe.specs.extraction import ModelObject
+from synprobe.specs.probing import Descent
 from synprobe.store.results import Result, Run
 from synprobe.study.linear_runs import LinearRuns
 from synprobe.study.live_features import live_features

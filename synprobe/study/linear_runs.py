@@ -9,7 +9,7 @@ from synprobe.probe.controls import draw_donors
 from synprobe.probe.linear import Fitter, LayerProbes, Outcome
 from synprobe.probe.tasks import LabellingTask
 from synprobe.progress import notice, progress_bar
-from synprobe.specs import LINEAR_RECIPES
+from synprobe.specs.probing import LINEAR_RECIPES
 from synprobe.store.results import Result, Run
 from synprobe.study.plan import grouped
 from synprobe.study.requests import encodings_of

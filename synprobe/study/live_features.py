@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from synprobe.batching import batches
 from synprobe.errors import ModelError
-from synprobe.extract.batching import batches
 from synprobe.extract.encoder import Encoder
 from synprobe.extract.loading import LoadedModel
 from synprobe.extract.tokens import sentence_ids
@@ -14,7 +14,8 @@ from synprobe.extract.trainable import make_trainable
 from synprobe.hardware import Hardware
 from synprobe.probe.features import Block, Member, Pooling
 from synprobe.probe.finetune import TrainableFeatures
-from synprobe.specs import SPLITS, ModelObject
+from synprobe.specs.extraction import ModelObject
+from synprobe.specs.treebank import SPLITS
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.study.session import Session
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 from torch import Tensor
 
-from synprobe.probe.checkpoints import Checkpoint, load_tensors, prefixed, save_tensors, under
 from synprobe.probe.features import FeatureSource, measure
 from synprobe.probe.nap.data import TokenSplit, number_splits, token_split
 from synprobe.probe.nap.masks import Grammar
@@ -17,8 +16,15 @@ from synprobe.probe.nap.parsing import Parses, parse_split
 from synprobe.probe.nap.search import Beam, Searcher
 from synprobe.probe.nap.training import Data, losses, new_network, train
 from synprobe.probe.noise import NoiseFeatures
+from synprobe.probe.training.checkpoints import (
+    Checkpoint,
+    load_tensors,
+    prefixed,
+    save_tensors,
+    under,
+)
 from synprobe.progress import notice, progress_bar
-from synprobe.specs import SPLITS
+from synprobe.specs.treebank import SPLITS
 from synprobe.store.results import Result, Run
 from synprobe.study.plan import grouped, training_run
 from synprobe.study.requests import strategies_of

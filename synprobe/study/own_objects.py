@@ -3,7 +3,8 @@ from one call to the next, so they are known by what they do."""
 
 from typing import Any
 
-from synprobe.specs import SPLITS, ProbeSpec
+from synprobe.specs.probing import ProbeSpec
+from synprobe.specs.treebank import SPLITS
 from synprobe.store.cache import Cache
 from synprobe.store.files import identity_of
 from synprobe.syntax.encodings import Encoding

@@ -1,7 +1,8 @@
 """A cache that was shared without its treebank gets it back from the user's own copy."""
 
 from synprobe.errors import CacheError
-from synprobe.specs import ModelObject, TreebankSpec
+from synprobe.specs.extraction import ModelObject
+from synprobe.specs.treebank import TreebankSpec
 from synprobe.store.cache import Cache
 from synprobe.store.files import as_column, digest
 from synprobe.syntax.loading import load_treebank

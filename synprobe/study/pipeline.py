@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from synprobe.specs import ExtractSpec, ProbeSpec
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.probing import ProbeSpec
 from synprobe.store.results import Record
 from synprobe.study.extraction import Extraction
 from synprobe.study.probing import run_probes

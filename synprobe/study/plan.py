@@ -9,13 +9,8 @@ import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.progress import notice
-from synprobe.specs import (
-    CACHED_SETUPS,
-    LINEAR_RECIPES,
-    TREE_PROBES,
-    ProbeSpec,
-    select_layers,
-)
+from synprobe.specs.probing import LINEAR_RECIPES, TREE_PROBES, ProbeSpec
+from synprobe.specs.values import CACHED_SETUPS, select_layers
 from synprobe.store.manifest import Manifest, feature_set_name
 from synprobe.store.results import Result, ResultStore, Run
 from synprobe.study.requests import check_request, encodings_of, strategies_of

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from synprobe.errors import CacheError
 from synprobe.progress import notice
-from synprobe.specs import TREE_PROBES, ModelObject, ProbeSpec, TreebankSpec, as_treebank_spec
+from synprobe.specs.extraction import ModelObject
+from synprobe.specs.probing import TREE_PROBES, ProbeSpec
+from synprobe.specs.treebank import TreebankSpec, as_treebank_spec
 from synprobe.store.cache import Cache
 from synprobe.store.results import Record, Result, ResultStore, Run, as_record
 from synprobe.store.workspace import Workspace

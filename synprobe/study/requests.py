@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from synprobe.errors import SynprobeError
-from synprobe.specs import TREE_PROBES, ProbeSpec
+from synprobe.specs.probing import TREE_PROBES, ProbeSpec
 from synprobe.store.results import Run
 from synprobe.syntax.encodings import DEFAULT_ENCODINGS, Encoding, get_encoding, require_kind
 from synprobe.syntax.transitions import STRATEGIES, Strategy, get_strategy

@@ -7,7 +7,8 @@ import torch
 
 from synprobe.hardware import Hardware
 from synprobe.probe.features import CachedFeatures, Pooling
-from synprobe.specs import CPU_MEMORY, ProbeSpec, parse_size
+from synprobe.specs.probing import ProbeSpec
+from synprobe.specs.values import CPU_MEMORY, parse_size
 from synprobe.store.cache import Cache
 from synprobe.store.files import digest, versions, write_whole
 from synprobe.store.manifest import feature_array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from synprobe.errors import CacheError
-from synprobe.specs import ProbeSpec
+from synprobe.specs.probing import ProbeSpec
 from synprobe.store.manifest import Manifest, is_same_twin
 from synprobe.store.results import Run
 from synprobe.study.requests import check_request, kind_of

@@ -9,7 +9,7 @@ from synprobe.probe.linear import Fitter
 from synprobe.probe.structural import fit_map
 from synprobe.probe.tree_probes import TreeReading, TreeTask
 from synprobe.progress import progress_bar
-from synprobe.specs import Convergence
+from synprobe.specs.probing import Convergence
 from synprobe.store.results import Result, Run
 from synprobe.study.plan import grouped
 from synprobe.study.session import Session, pooling_of

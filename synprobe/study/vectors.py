@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from synprobe.errors import CacheError, require_choice
 from synprobe.probe.features import Pooling
-from synprobe.specs import CACHED_SETUPS, SPLITS, Pool
+from synprobe.specs.treebank import SPLITS
+from synprobe.specs.values import CACHED_SETUPS, Pool
 from synprobe.store.cache import Cache
 from synprobe.store.manifest import feature_array, feature_set_name
 from synprobe.store.row_reader import RowReader

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from synprobe.errors import FileError
-from synprobe.specs import MAX_TREE_DEPTH
+from synprobe.specs.treebank import MAX_TREE_DEPTH
 from synprobe.syntax.dialects import SGML_LINE, Dialect
 from synprobe.syntax.text_files import require_sentence_length
 from synprobe.syntax.trees import TOP, Bracket, ConstituentTree, Sentence

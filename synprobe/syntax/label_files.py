@@ -5,7 +5,7 @@ from typing import Any
 
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
-from synprobe.specs import TreebankSpec
+from synprobe.specs.treebank import TreebankSpec
 from synprobe.syntax.encodings import DEFAULT_ENCODINGS, Encoding, Label, get_encoding, require_kind
 from synprobe.syntax.text_files import line_blocks, read_text, require_sentence_length
 from synprobe.syntax.tree_files import format_trees, read_tree_file

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
-from synprobe.specs import SPLITS, TreebankSpec, as_treebank_spec
+from synprobe.specs.treebank import SPLITS, TreebankSpec, as_treebank_spec
 from synprobe.syntax.published import published_folder
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.splits import complete_splits, split_named_in, thinned

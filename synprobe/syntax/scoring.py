@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from synprobe.errors import FileError, SynprobeError, require_choice
-from synprobe.specs import Convention, ProbeSpec, TreebankSpec
+from synprobe.specs.probing import Convention, ProbeSpec
+from synprobe.specs.treebank import TreebankSpec
 from synprobe.syntax.metrics import evaluate, metric_name
 from synprobe.syntax.tree_files import read_tree_file
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from synprobe.errors import SynprobeError
-from synprobe.specs import SPLITS
+from synprobe.specs.treebank import SPLITS
 from synprobe.syntax.treebank import OFFICIAL, Treebank
 from synprobe.syntax.trees import Sentence
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from synprobe.errors import FileError, SynprobeError
-from synprobe.specs import MAX_SENTENCE_CHARACTERS, MAX_SENTENCE_WORDS
+from synprobe.specs.treebank import MAX_SENTENCE_CHARACTERS, MAX_SENTENCE_WORDS
 
 NumberedLine = tuple[int, str]
 

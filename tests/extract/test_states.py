@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from synprobe import ExtractSpec, extract_features, hardware
+from synprobe.batching import batches
 from synprobe.errors import ModelError
-from synprobe.extract.batching import batches, windows
 from synprobe.extract.models import ModelSource
+from synprobe.extract.windows import windows
 from tests import tiny_models
 from tests.support import relative_error, sentence_rows, treebank_of
 

@@ -9,9 +9,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from synprobe.probe.controls import draw_donors
-from synprobe.probe.logistic import fit_heads
 from synprobe.probe.online_code import SHARES, online_code
-from synprobe.specs import SPLITS, Convergence
+from synprobe.probe.training.logistic import fit_heads
+from synprobe.specs.probing import Convergence
+from synprobe.specs.treebank import SPLITS
 from tests.probe.test_linear import matrix_of, relations, source_of, standardised
 
 

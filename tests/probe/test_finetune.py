@@ -7,11 +7,11 @@ import torch
 import transformers
 
 from synprobe import ProbeSpec
-from synprobe.probe.checkpoints import Checkpoint
 from synprobe.probe.descent import initial_weights
 from synprobe.probe.features import Pooling
 from synprobe.probe.finetune import FineTuner
-from synprobe.specs import Descent
+from synprobe.probe.training.checkpoints import Checkpoint
+from synprobe.specs.probing import Descent
 from synprobe.store.workspace import Workspace
 from synprobe.study.live_features import live_features
 from synprobe.study.session import Session

@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from synprobe.hardware import Hardware
 from synprobe.probe.descent import descend, dropout
 from synprobe.probe.features import CachedFeatures, Pooling, measure
-from synprobe.probe.logistic import Head, Spectrum, fit_heads, predict
-from synprobe.specs import Convergence, Descent
+from synprobe.probe.training.logistic import Head, Spectrum, fit_heads, predict
+from synprobe.specs.probing import Convergence, Descent
 from tests.support import sentence_rows
 
 CPU = Hardware.choose("cpu", "float32")

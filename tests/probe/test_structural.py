@@ -14,7 +14,8 @@ from synprobe.probe import structural
 from synprobe.probe.distance_trees import distance_correlation, rank_correlations, spanning_heads
 from synprobe.probe.structural import fit_map, paired, tree_distances
 from synprobe.probe.tree_probes import TreeTask
-from synprobe.specs import SPLITS, Structural
+from synprobe.specs.probing import Structural
+from synprobe.specs.treebank import SPLITS
 from synprobe.syntax.metrics import undirected_counts
 from synprobe.syntax.trees import DependencyTree
 from tests.probe.structural_reference import plain_fit, sentence_loss, squared_distances

@@ -3,7 +3,7 @@
 import pytest
 
 from synprobe.errors import SynprobeError
-from synprobe.specs import MAX_SENTENCE_WORDS, MAX_TREE_DEPTH
+from synprobe.specs.treebank import MAX_SENTENCE_WORDS, MAX_TREE_DEPTH
 from synprobe.syntax.tree_files import format_trees
 from tests.support import conllu_text, read, written
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from synprobe.errors import SynprobeError
-from synprobe.specs import NapRecipe
+from synprobe.specs.probing import NapRecipe
 from synprobe.store.alignment import Indices
 from synprobe.store.cache import Cache
 from synprobe.syntax.token_trees import tree_over_tokens

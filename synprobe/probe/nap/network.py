@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from synprobe.probe.nap.data import SHIFT_ID, Example
-from synprobe.specs import NapSize
+from synprobe.specs.probing import NapSize
 
 Dropout = Callable[[Tensor], Tensor]
 

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from synprobe.errors import SynprobeError
 from synprobe.hardware import Hardware
-from synprobe.probe.checkpoints import Checkpoint
 from synprobe.probe.descent import dropout
 from synprobe.probe.features import FeatureSource, Member
 from synprobe.probe.nap.data import Examples, Vocabulary
 from synprobe.probe.nap.network import Network
+from synprobe.probe.training.checkpoints import Checkpoint
 from synprobe.progress import progress_bar
-from synprobe.specs import NapRecipe, NapTraining
+from synprobe.specs.probing import NapRecipe, NapTraining
 
 # Sentences are sorted by length within this many batches: little padding, yet fresh batches.
 _SORTED_BATCHES = 50

@@ -7,7 +7,8 @@ from synprobe.errors import CacheError
 from synprobe.extract.loading import LoadedModel, resolve_model
 from synprobe.extract.models import ModelSource
 from synprobe.extract.tokens import Aligner
-from synprobe.specs import ExtractSpec, TreebankSpec
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.treebank import TreebankSpec
 from synprobe.store.cache import parse_manifest
 from synprobe.store.files import digest, identity_of, versions, write_whole
 from synprobe.store.manifest import Manifest, ModelInfo, encode_manifest

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from synprobe.specs import CACHED_SETUPS, ExtractSpec, ProbeSpec
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.probing import ProbeSpec
+from synprobe.specs.values import CACHED_SETUPS
 from synprobe.store.files import identity_of
 from synprobe.store.manifest import Manifest, feature_set_name
 from synprobe.store.results import Record, ResultStore, Run, as_record

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from synprobe.errors import SynprobeError
-from synprobe.specs import require_positive
+from synprobe.specs.values import require_positive
 from synprobe.store.files import write_whole
 from synprobe.store.results import Record
 from synprobe.store.workspace import Workspace, short_name

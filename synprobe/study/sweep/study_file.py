@@ -10,7 +10,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from synprobe.errors import SynprobeError
-from synprobe.specs import ExtractSpec, ProbeSpec, TreebankSpec, select_layers
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.probing import ProbeSpec
+from synprobe.specs.treebank import TreebankSpec
+from synprobe.specs.values import select_layers
 from synprobe.store.files import slug
 from synprobe.store.shards import MAX_SHARDS
 from synprobe.study.requests import check_request

@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
-from synprobe.specs import ExtractSpec, ProbeSpec
+from synprobe.specs.extraction import ExtractSpec
+from synprobe.specs.probing import ProbeSpec
 from synprobe.store.cache import Cache
 from synprobe.store.manifest import Manifest
 from synprobe.store.removal import remove_cache

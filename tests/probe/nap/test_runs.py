@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from synprobe.probe.checkpoints import load_tensors
 from synprobe.probe.nap import training
 from synprobe.probe.nap.search import Searcher
+from synprobe.probe.training.checkpoints import load_tensors
 from tests.support import read
 
 

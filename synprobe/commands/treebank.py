@@ -9,31 +9,25 @@ import typer
 from typer import Argument, Option
 
 import synprobe
-from synprobe import cli_options as options
-from synprobe.cli_specs import treebank_spec
-from synprobe.specs import TreebankSpec
+from synprobe.commands import options
+from synprobe.commands.groups import taking
+from synprobe.commands.treebank_options import Charset, Dialect, TreebankOptions, treebank_spec
+from synprobe.specs.treebank import TreebankSpec
 
 app = typer.Typer(help="Inspect treebanks and encodings.", no_args_is_help=True)
 
 
 @app.command()
+@taking(TreebankOptions)
 def info(
     context: typer.Context,
     path: Annotated[str | None, Argument(help="The same as --treebank.")] = None,
     as_json: options.Json = False,
-    treebank: options.Treebank = None,
-    train: options.SplitPath = None,
-    dev: options.SplitPath = None,
-    test: options.SplitPath = None,
-    dialect: options.Dialect = TreebankSpec.dialect,
-    charset: options.Charset = TreebankSpec.charset,
-    split_seed: options.SplitSeed = TreebankSpec.split_seed,
-    max_sentences: options.MaxSentences = TreebankSpec.max_sentences,
 ) -> None:
     """Check a treebank, and show its splits and each encoding's ceiling."""
     from synprobe.report.treebank_summary import format_summary
 
-    spec = treebank_spec(context.params | {"treebank": path or treebank})
+    spec = treebank_spec(context.params | {"treebank": path or context.params["treebank"]})
     summary = synprobe.summarise_treebank(synprobe.load_treebank(spec))
     print(json.dumps(summary, indent=1) if as_json else format_summary(summary))
 
@@ -43,8 +37,8 @@ def encode(
     trees: Annotated[Path, Argument(help="CoNLL-U or bracketed trees.")],
     encoding: options.OneEncoding = None,
     out: options.Out = None,
-    dialect: options.Dialect = TreebankSpec.dialect,
-    charset: options.Charset = TreebankSpec.charset,
+    dialect: Dialect = TreebankSpec.dialect,
+    charset: Charset = TreebankSpec.charset,
 ) -> None:
     """Write trees as word and label rows. Default encoding: 2-planar, or levels."""
     _write(synprobe.encode_trees(trees, encoding, dialect=dialect, charset=charset), out)
@@ -58,8 +52,8 @@ def decode(
         Path | None, Option(help="Trees over the same words, to take tags and comments from.")
     ] = None,
     out: options.Out = None,
-    dialect: options.Dialect = TreebankSpec.dialect,
-    charset: options.Charset = TreebankSpec.charset,
+    dialect: Dialect = TreebankSpec.dialect,
+    charset: Charset = TreebankSpec.charset,
 ) -> None:
     """Turn any labels into valid trees."""
     text = synprobe.decode_labels(labels, encoding, gold=gold, dialect=dialect, charset=charset)

@@ -1,66 +1,29 @@
-"""Settings. Each default is written once, here."""
+"""What to probe."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Literal, Protocol, get_args
+from typing import Literal, Protocol, get_args
 
 from synprobe.errors import SynprobeError, require_choice
+from synprobe.specs.treebank import MAX_SENTENCE_WORDS
+from synprobe.specs.values import (
+    CACHED_SETUPS,
+    CPU_MEMORY,
+    Pool,
+    Precision,
+    parse_size,
+    require_choices,
+    require_positive,
+    require_seeds,
+)
 
-Pool = Literal["first", "last", "mean"]
-StoredPool = Literal["first", "last", "mean", "none"]
-Format = Literal["zarr", "hdf5"]
-Spacing = Literal["auto", "spaced", "natural"]
-Precision = Literal["auto", "float32", "bfloat16"]
 RecipeName = Literal["standard", "paper"]
 Convention = Literal["evalb", "collins", "spmrl"]
-
-SPLITS = ("train", "dev", "test")
-CACHED_SETUPS = ("frz", "rnd")
 SETUPS = (*CACHED_SETUPS, "ftd", "noise")
 TREE_PROBES = ("structural", "depprobe")
 PROBES = ("linear", "nap", *TREE_PROBES)
 SCORES = ("joint", "actions")
-WORKSPACE = Path("synprobe-work")
-WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
-CPU_MEMORY = "8GB"
-
-MAX_SENTENCE_WORDS = 5_000
-MAX_SENTENCE_CHARACTERS = 100_000
-MAX_TREE_DEPTH = 400
 MAX_BEAM = 100_000
-MAX_SEED = 2**32 - 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class TreebankSpec:
-    """A folder, one file, or files named outright. With none of them, the bundled sample."""
-
-    path: str | Path | None = None
-    train: str | Path | None = None
-    dev: str | Path | None = None
-    test: str | Path | None = None
-    dialect: str | None = None
-    charset: str = "utf-8-sig"
-    split_seed: int = 0
-    max_sentences: int | None = None
-
-    def __post_init__(self) -> None:
-        require_positive("max-sentences", self.max_sentences)
-
-
-def as_treebank_spec(given: TreebankSpec | str | Path | None) -> TreebankSpec:
-    return given if isinstance(given, TreebankSpec) else TreebankSpec(path=given)
-
-
-@dataclass(frozen=True)
-class ModelObject:
-    """A transformers model that is already loaded, with its tokenizer."""
-
-    model: Any
-    tokenizer: Any
-    name: str = "model"
 
 
 class Named(Protocol):
@@ -68,39 +31,6 @@ class Named(Protocol):
 
     @property
     def name(self) -> str: ...
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExtractSpec:
-    model: str | ModelObject
-    revision: str | None = None
-    treebank: TreebankSpec | str | Path | None = None
-    setups: Sequence[str] = CACHED_SETUPS
-    layers: str | int = "all"
-    seeds: Sequence[int] = (0,)
-    backend: Format | None = None  # by default that of an existing cache, else zarr
-    spacing: Spacing = "auto"
-    pool: StoredPool | None = None  # by default none, but first for a character model
-    precision: Precision = "auto"
-    device: str = "auto"
-    device_map: str | None = None
-    batch_tokens: int | None = None
-    trust_remote_code: bool = False
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.model, str | ModelObject):
-            raise SynprobeError(
-                "model is a name, a folder as text, or ModelObject(model, tokenizer)"
-            )
-        if self.revision is not None and isinstance(self.model, ModelObject):
-            raise SynprobeError("a revision is for models on the Hub, not for one that is loaded")
-        _require_choices("setup", self.setups, CACHED_SETUPS)
-        _require_seeds(self.seeds)
-        require_choice("format", self.backend or "zarr", get_args(Format))
-        require_choice("spacing", self.spacing, get_args(Spacing))
-        require_choice("pooling", self.pool or "first", get_args(StoredPool))
-        require_choice("precision", self.precision, get_args(Precision))
-        require_positive("batch-tokens", self.batch_tokens)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,13 +62,13 @@ class ProbeSpec:
     def __post_init__(self) -> None:
         parse_size(self.memory or CPU_MEMORY)
         if self.setups is not None:
-            _require_choices("setup", self.setups, SETUPS)
+            require_choices("setup", self.setups, SETUPS)
         if self.probes is not None:
-            _require_choices("probe", self.probes, PROBES)
+            require_choices("probe", self.probes, PROBES)
         if isinstance(self.encodings, str) or isinstance(self.strategies, str):
             raise SynprobeError("give encodings and strategies as lists")
         require_positive("rank", self.rank)
-        _require_choices("score", self.scores, SCORES)
+        require_choices("score", self.scores, SCORES)
         require_positive("batch-tokens", self.batch_tokens)
         require_positive("epochs", self.epochs)
         require_positive("shift-pool", self.shift_pool)
@@ -146,7 +76,7 @@ class ProbeSpec:
         if max(*self.beams, self.shift_pool or 0) > MAX_BEAM:
             raise SynprobeError(f"--beam and --shift-pool can be at most {MAX_BEAM:,}")
         if self.seeds is not None:
-            _require_seeds(self.seeds)
+            require_seeds(self.seeds)
         require_choice("recipe", self.recipe, get_args(RecipeName))
         require_choice("pooling", self.pool or "first", get_args(Pool))
         require_choice("convention", self.convention, get_args(Convention))
@@ -293,44 +223,3 @@ NAP_RECIPES = {
         max_children=10,
     ),
 }
-
-
-def select_layers(selection: str | int, *, count: int, held: Sequence[int] = ()) -> list[int]:
-    """Resolve `6`, `0,6,12`, `4-8`, `last` or `all`. `all` means the layers `held`, if given."""
-    layers: set[int] = set()
-    for item in str(selection).replace(" ", "").split(","):
-        if item == "all":
-            layers.update(held or range(count))
-            continue
-        match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", item.replace("last", str(count - 1)))
-        if match is None or int(match[1]) > int(match[2] or match[1]):
-            raise SynprobeError(f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, last or all")
-        first, last = int(match[1]), int(match[2] or match[1])
-        if last >= count:
-            raise SynprobeError(f"there is no layer {last}: this model has layers 0-{count - 1}")
-        layers.update(range(first, last + 1))
-    return sorted(layers)
-
-
-def parse_size(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) ?([MGT])(I?)B?", str(text).upper())
-    if match is None:
-        raise SynprobeError(f"cannot read the size {text!r}; write 500MB or 8GB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** ("MGT".index(match[2]) + 2))
-
-
-def require_positive(option: str, value: int | None) -> None:
-    if value is not None and value < 1:
-        raise SynprobeError(f"--{option} must be at least 1, not {value}")
-
-
-def _require_choices(what: str, values: Sequence[str], choices: Sequence[str]) -> None:
-    if isinstance(values, str) or not values:
-        raise SynprobeError(f"give a list with at least one {what} of {', '.join(choices)}")
-    for value in values:
-        require_choice(what, value, choices)
-
-
-def _require_seeds(seeds: Sequence[int]) -> None:
-    if not seeds or not all(0 <= seed <= MAX_SEED for seed in seeds):
-        raise SynprobeError(f"give at least one seed, each from 0 to {MAX_SEED}")

@@ -9,8 +9,10 @@ import typer
 from typer import Argument, Option
 
 import synprobe
-from synprobe import cli_options as options
-from synprobe.specs import ProbeSpec, TreebankSpec
+from synprobe.commands import options
+from synprobe.commands.treebank_options import Charset, Dialect
+from synprobe.specs.probing import ProbeSpec
+from synprobe.specs.treebank import TreebankSpec
 
 app = typer.Typer()
 
@@ -71,8 +73,8 @@ def score(
     predicted: Annotated[Path, Argument(help="Trees of the same kind, over the same words.")],
     convention: options.Convention = ProbeSpec.convention,
     as_json: options.Json = False,
-    dialect: options.Dialect = TreebankSpec.dialect,
-    charset: options.Charset = TreebankSpec.charset,
+    dialect: Dialect = TreebankSpec.dialect,
+    charset: Charset = TreebankSpec.charset,
 ) -> None:
     """Score predicted trees: LAS, UAS and CLAS, or bracket precision, recall and F1."""
     scores = synprobe.score_files(

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from synprobe.probe.features import FeatureSource
-from synprobe.probe.lbfgs import Point, minimise
-from synprobe.specs import Convergence
+from synprobe.probe.training.lbfgs import Point, minimise
+from synprobe.specs.probing import Convergence
 from synprobe.store.alignment import Indices
 
 UNSEEN = -1

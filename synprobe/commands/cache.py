@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import synprobe
-from synprobe import cli_options as options
+from synprobe.commands import options
 from synprobe.errors import CacheError
 
 app = typer.Typer(help="List, check, share and remove caches.", no_args_is_help=True)

@@ -1,0 +1,1 @@
+"""How a user asks for work. Each default is written once."""

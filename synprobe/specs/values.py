@@ -1,0 +1,58 @@
+"""Values that several kinds of settings share, and how they are read and checked."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from synprobe.errors import SynprobeError, require_choice
+
+Pool = Literal["first", "last", "mean"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+CACHED_SETUPS = ("frz", "rnd")
+WORKSPACE = Path("synprobe-work")
+WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
+CPU_MEMORY = "8GB"
+MAX_SEED = 2**32 - 1
+
+
+def select_layers(selection: str | int, *, count: int, held: Sequence[int] = ()) -> list[int]:
+    """Resolve `6`, `0,6,12`, `4-8`, `last` or `all`. `all` means the layers `held`, if given."""
+    layers: set[int] = set()
+    for item in str(selection).replace(" ", "").split(","):
+        if item == "all":
+            layers.update(held or range(count))
+            continue
+        match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", item.replace("last", str(count - 1)))
+        if match is None or int(match[1]) > int(match[2] or match[1]):
+            raise SynprobeError(f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, last or all")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last >= count:
+            raise SynprobeError(f"there is no layer {last}: this model has layers 0-{count - 1}")
+        layers.update(range(first, last + 1))
+    return sorted(layers)
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*) ?([MGT])(I?)B?", str(text).upper())
+    if match is None:
+        raise SynprobeError(f"cannot read the size {text!r}; write 500MB or 8GB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** ("MGT".index(match[2]) + 2))
+
+
+def require_positive(option: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise SynprobeError(f"--{option} must be at least 1, not {value}")
+
+
+def require_choices(what: str, values: Sequence[str], choices: Sequence[str]) -> None:
+    if isinstance(values, str) or not values:
+        raise SynprobeError(f"give a list with at least one {what} of {', '.join(choices)}")
+    for value in values:
+        require_choice(what, value, choices)
+
+
+def require_seeds(seeds: Sequence[int]) -> None:
+    if not seeds or not all(0 <= seed <= MAX_SEED for seed in seeds):
+        raise SynprobeError(f"give at least one seed, each from 0 to {MAX_SEED}")
