@@ -47,7 +47,7 @@ def format_summary(summary: dict[str, Any]) -> str:
     rows = [["", *summary["splits"]]]
     for field in ("sentences", "words", "longest"):
         rows.append([field, *(f"{split[field]:,}" for split in splits)])
-    for name in summary["splits"]["train"]["ceilings"]:
+    for name in max((split["ceilings"] for split in splits), key=len):
         cells = (f"{s['ceilings'][name]:.2f}" if s["ceilings"] else "-" for s in splits)
         rows.append([f"{name} ceiling", *cells])
     title = f"{summary['name']}: {' and '.join(summary['kinds'])}"

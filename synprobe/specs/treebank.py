@@ -27,6 +27,16 @@ class TreebankSpec:
     def __post_init__(self) -> None:
         require_positive("max-sentences", self.max_sentences)
 
+    @property
+    def named_splits(self) -> dict[str, str | Path]:
+        """The files or folders that are named outright, by split."""
+        return {split: path for split in SPLITS if (path := getattr(self, split)) is not None}
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether it names no files, and so means the bundled sample."""
+        return not self.path and not self.named_splits
+
 
 def as_treebank_spec(given: TreebankSpec | str | Path | None) -> TreebankSpec:
     return given if isinstance(given, TreebankSpec) else TreebankSpec(path=given)

@@ -1,5 +1,6 @@
 """From the paths that a user gives to a treebank."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,19 +9,24 @@ from pathlib import Path
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
 from synprobe.specs.treebank import SPLITS, TreebankSpec, as_treebank_spec
+from synprobe.syntax.folders import Selection, select_files, tree_paths, treebanks_in
 from synprobe.syntax.published import published_folder
 from synprobe.syntax.sample import sample_treebank
-from synprobe.syntax.splits import complete_splits, split_named_in, thinned
-from synprobe.syntax.tree_files import SUFFIXES, TreeFile, read_tree_files
-from synprobe.syntax.treebank import Treebank
+from synprobe.syntax.splits import complete_splits, thinned
+from synprobe.syntax.text_files import content_digest
+from synprobe.syntax.tree_files import TreeFile, read_tree_files
+from synprobe.syntax.treebank import OFFICIAL, Treebank
 from synprobe.syntax.trees import TREE_KINDS, Sentence
 
-_KNOWN_SUFFIXES = [suffix for suffixes in SUFFIXES.values() for suffix in suffixes]
+__all__ = ["load_treebank", "source_digest", "treebanks_in", "whole_treebank"]
 
 
 def load_treebank(spec: TreebankSpec | str | Path | None = None) -> Treebank:
-    spec = as_treebank_spec(spec)
-    treebank = _read(replace(spec, path=published_folder(spec.path) if spec.path else None))
+    """Read a treebank. A test split that is named alone leaves train and dev empty."""
+    spec = _local(spec)
+    if spec.is_sample:
+        notice("No treebank given: using the bundled synthetic sample.")
+    treebank = sample_treebank() if spec.is_sample else _read(spec)
     words = [word for split in treebank.splits.values() for s in split for word in s.words]
     if 2 * sum(not word.strip("_") for word in words) > len(words):
         raise SynprobeError(
@@ -33,10 +39,10 @@ def load_treebank(spec: TreebankSpec | str | Path | None = None) -> Treebank:
 
 
 def whole_treebank(spec: TreebankSpec | str | Path | None) -> Treebank:
-    """One with all three splits. What was done to it is announced."""
+    """One with all three splits, or a test split named alone. What was done to it is announced."""
     treebank = load_treebank(spec)
     for split, sentences in treebank.splits.items():
-        if not sentences:
+        if not sentences and not treebank.is_test_only:
             raise SynprobeError(
                 f"the {split} split is empty: {treebank.name} has too few distinct sentences "
                 "to draw it from"
@@ -46,13 +52,40 @@ def whole_treebank(spec: TreebankSpec | str | Path | None) -> Treebank:
     return treebank
 
 
+def source_digest(spec: TreebankSpec | str | Path | None) -> str:
+    """What `Treebank.source` would be, without parsing a tree.
+
+    It follows the content of the tree files and the split that each is given as. Their paths,
+    their line endings, thinning and the split seed do not change it.
+    """
+    spec = _local(spec)
+    return str(sample_treebank().source) if spec.is_sample else _digest(_select(spec))
+
+
+def _local(given: TreebankSpec | str | Path | None) -> TreebankSpec:
+    spec = as_treebank_spec(given)
+    return replace(spec, path=published_folder(spec.path) if spec.path else None)
+
+
+def _select(spec: TreebankSpec) -> Selection:
+    found = Selection({}) if spec.path is None else select_files(Path(spec.path))
+    named = {split: tree_paths(Path(path)) for split, path in spec.named_splits.items()}
+    return replace(found, paths=found.paths | named)
+
+
+def _digest(selection: Selection) -> str:
+    # A lone file is the same source whether it is given as the treebank or as one split.
+    lines = sorted(
+        f"{split if len(selection.paths) > 1 else ''} {content_digest(path)}"
+        for split, group in selection.paths.items()
+        for path in group
+    )
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
 def _read(spec: TreebankSpec) -> Treebank:
-    named = {split: Path(path) for split in SPLITS if (path := getattr(spec, split)) is not None}
-    if spec.path is None and not named:
-        notice("No treebank given: using the bundled synthetic sample.")
-        return sample_treebank()
-    paths = {} if spec.path is None else _paths_by_split(Path(spec.path))
-    paths |= {split: _tree_paths(path) for split, path in named.items()}
+    selection = _select(spec)
+    paths = selection.paths
     every_path = [path for group in paths.values() for path in group]
     read = read_tree_files(every_path, dialect=spec.dialect, charset=spec.charset)
     files = {file.path: file for file in read}
@@ -61,58 +94,25 @@ def _read(spec: TreebankSpec) -> Treebank:
     }
     if len({frozenset(files[path].kind for path in group) for group in paths.values()}) > 1:
         raise SynprobeError("the splits hold different kinds of tree: give files of one kind")
-    splits, origins = complete_splits(given, seed=spec.split_seed)
-    source = Path(spec.path or next(iter(named.values()))).resolve()
+    splits: dict[str, Sequence[Sentence]]
+    if spec.test is not None and len(given) == 1:
+        splits, origins = {s: given.get(s, []) for s in SPLITS}, dict.fromkeys(SPLITS, OFFICIAL)
+    else:
+        splits, origins = complete_splits(given, seed=spec.split_seed)
+    source = Path(spec.path or next(iter(spec.named_splits.values()))).resolve()
     return Treebank(
         name=source.name if source.is_dir() else source.stem,
         splits=splits,
         origins=origins,
         dialect=next((file.dialect for file in read if file.dialect), None),
         removed=dict(sum((file.removed for file in read), Counter[str]())),
+        source=_digest(selection),
+        remarks=tuple(
+            f"Left out {len(group):,} file(s) {reason}, such as {group[0].name!r}."
+            for reason, group in selection.left_out.items()
+            if group
+        ),
     )
-
-
-def _tree_paths(path: Path) -> list[Path]:
-    if not path.exists():
-        raise SynprobeError(f"no such treebank file or folder: {path}")
-    if not path.is_dir():
-        return [path]
-    found = sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in _KNOWN_SUFFIXES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and file.is_file()
-    )
-    if not found:
-        raise SynprobeError(
-            f"{path} holds no treebank files ({', '.join(_KNOWN_SUFFIXES)}); "
-            "name others with --train, --dev and --test"
-        )
-    return found
-
-
-def _paths_by_split(path: Path) -> dict[str, list[Path]]:
-    found = _tree_paths(path)
-    if not path.is_dir():
-        return {"train": found}
-    groups: dict[str, list[Path]] = {}
-    unnamed = []
-    for file in found:
-        if split := split_named_in(file.relative_to(path)):
-            groups.setdefault(split, []).append(file)
-        else:
-            unnamed.append(file)
-    if unnamed and len(groups) == 1:
-        # One stray "test" in a name is no official split, and guessing would drop the rest.
-        ((split, group),) = groups.items()
-        raise SynprobeError(
-            f"{group[0]} is named as {split}, but {unnamed[0]} names no split; "
-            "name the splits with --train, --dev and --test, or pool a folder with --train alone"
-        )
-    if unnamed and groups:
-        notice(f"Left out {len(unnamed):,} file(s) that belong to no split, such as {unnamed[0]}.")
-    return groups or {"train": found}
 
 
 def _sentences(split: str, files: Sequence[TreeFile]) -> list[Sentence]:

@@ -4,13 +4,14 @@ Many words are both noun and verb, a prepositional phrase can attach in two plac
 test use content words that training never sees. So word identity alone does not give the tree.
 """
 
+import hashlib
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
-from synprobe.syntax.treebank import OFFICIAL, Treebank
+from synprobe.syntax.treebank import OFFICIAL, Treebank, serialise_sentences
 from synprobe.syntax.trees import Bracket, ConstituentTree, DependencyTree, Sentence, in_preorder
 
 _SIZES = {"train": 400, "dev": 60, "test": 100}
@@ -149,4 +150,5 @@ def sample_treebank() -> Treebank:
                 seen.add(sentence.words)
                 splits[split].append(sentence)
     origins = dict.fromkeys(splits, OFFICIAL)
-    return Treebank(name="sample", splits=splits, origins=origins, synthetic=True)
+    source = hashlib.sha256(b"".join(map(serialise_sentences, splits.values()))).hexdigest()
+    return Treebank(name="sample", splits=splits, origins=origins, synthetic=True, source=source)

@@ -18,14 +18,14 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_WORD = re.compile("train5k|[a-z]+")  # SPMRL's train5k repeats the start of its train
 _SPLIT_OF_SECTION = {**dict.fromkeys(range(2, 22), "train"), 22: "dev", 23: "test"}  # of PTB
 
 
 def split_named_in(relative: Path) -> str | None:
-    """The split that the outermost folder names, or failing that the file or its section."""
+    """The split that the outermost folder names, or failing that the file."""
     for part in relative.parts:
-        # SPMRL's train5k repeats the start of its train.
-        words = re.findall("train5k|[a-z]+", part.lower())
+        words = _WORD.findall(part.lower())
         named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
         if len(named) > 1:
             raise SynprobeError(
@@ -33,7 +33,18 @@ def split_named_in(relative: Path) -> str | None:
             )
         if named:
             return named.pop()
-    section = re.fullmatch(r"wsj_?(\d\d)(\d\d)?", relative.stem.lower())
+    return None
+
+
+def stem_before_split(name: str) -> str:
+    """What the files of one treebank share: `en-` of `en-train-2.conllu`."""
+    words = _WORD.finditer(name.lower())
+    return next((name[: word.start()] for word in words if word[0] in _SPLIT_OF_WORD), name)
+
+
+def section_split(file: Path) -> str | None:
+    """The split of a file of the Penn Treebank, by its section."""
+    section = re.fullmatch(r"wsj_?(\d\d)(\d\d)?", file.stem.lower())
     return _SPLIT_OF_SECTION.get(int(section[1])) if section else None
 
 

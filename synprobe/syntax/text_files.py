@@ -1,5 +1,7 @@
 """Users' text files, read with errors that name the line."""
 
+import codecs
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -20,6 +22,15 @@ def read_text(path: Path, charset: str) -> str:
         raise SynprobeError(f"cannot read {path} with --charset {charset}: {error}") from None
     except OSError as error:
         raise SynprobeError(f"cannot read {path}: {error.strerror}") from None
+
+
+def content_digest(path: Path) -> str:
+    """Of a file's lines, whatever its line endings, byte order mark and blank lines."""
+    try:
+        lines = path.read_bytes().replace(codecs.BOM_UTF8, b"").splitlines()
+    except OSError as error:
+        raise SynprobeError(f"cannot read {path}: {error.strerror}") from None
+    return hashlib.sha256(b"\n".join(filter(None, map(bytes.strip, lines)))).hexdigest()
 
 
 def line_blocks(text: str) -> Iterator[list[NumberedLine]]:

@@ -14,10 +14,11 @@ from synprobe.syntax.text_files import read_text
 from synprobe.syntax.trees import DependencyTree, Sentence, Tree, TreeKind
 
 _CTB_SUFFIXES = (".fid", ".nw", ".mz", ".bn", ".bc", ".wb", ".df", ".sc", ".cs")
-SUFFIXES: dict[TreeKind, tuple[str, ...]] = {
+_SUFFIXES: dict[TreeKind, tuple[str, ...]] = {
     "dependencies": (".conllu", ".conll", ".conllx"),
-    "constituents": (".trees", ".tree", ".mrg", ".ptb", ".psd", *_CTB_SUFFIXES),
+    "constituents": (".trees", ".tree", ".mrg", ".ptb", ".penn", ".psd", *_CTB_SUFFIXES),
 }
+KIND_OF_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +61,8 @@ def read_tree_file(path: Path, *, dialect: str | None, charset: str) -> TreeFile
 
 
 def _kind(path: Path, text: str) -> TreeKind:
-    for kind, suffixes in SUFFIXES.items():
-        if path.suffix.lower() in suffixes:
-            return kind
+    if kind := KIND_OF_SUFFIX.get(path.suffix.lower()):
+        return kind
     return "constituents" if re.search(r"(?m)^[ \t]*\(", text) else "dependencies"
 
 

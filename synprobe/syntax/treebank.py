@@ -23,6 +23,13 @@ class Treebank:
     dialect: str | None = None
     removed: Mapping[str, int] = field(default_factory=dict)
     synthetic: bool = False
+    source: str | None = None  # digest of the tree files, whatever was then drawn or thinned
+    remarks: tuple[str, ...] = ()  # notes that the other fields do not give
+
+    @property
+    def is_test_only(self) -> bool:
+        """Whether it can only be scored on: it has neither train nor dev."""
+        return not self.splits["train"] and not self.splits["dev"]
 
     @property
     def kinds(self) -> tuple[TreeKind, ...]:
@@ -49,7 +56,9 @@ class Treebank:
             for split, count in self.overlap().items()
             if count
         ]
-        return notes
+        if self.is_test_only:
+            notes.append("There is only a test split, for probes that were trained elsewhere.")
+        return [*notes, *self.remarks]
 
 
 OFFICIAL = "as given"

@@ -97,11 +97,11 @@ def words_by_split(folder, **fields):
     return {name: [sentence.words[0] for sentence in split] for name, split in splits.items()}
 
 
-def test_ptb_has_its_standard_sections(tmp_path, capsys):
+def test_ptb_has_its_standard_sections(tmp_path):
     for section in ("00", "01", "02", "21", "22", "23", "24"):
         written(tmp_path, f"wsj/{section}/wsj_{section}01.mrg", f"( (S (CD {section})) )")
     assert words_by_split(tmp_path) == {"train": ["02", "21"], "dev": ["22"], "test": ["23"]}
-    assert "Left out 3 file" in capsys.readouterr().err
+    assert "Left out 3 file" in load_treebank(tmp_path).notes()[-1]
 
 
 def test_spmrl_folders_without_the_repeated_train5k(tmp_path):

@@ -15,12 +15,12 @@ def sizes(**fields):
     return [len(split) for split in load_treebank(TreebankSpec(**fields)).splits.values()]
 
 
-def test_splits_from_file_names(tmp_path, capsys):
+def test_splits_from_file_names(tmp_path):
     for name, count in {"x-ud-train": 3, "x-ud-dev": 2, "x-ud-test": 1, "latest": 9}.items():
         written(tmp_path, f"{name}.conllu", numbered(name, count))
     written(tmp_path, "._x-ud-train.conllu", b"\xff\x00")
     assert sizes(path=tmp_path) == [3, 2, 1]
-    assert "Left out 1 file" in capsys.readouterr().err
+    assert "Left out 1 file" in load_treebank(tmp_path).notes()[0]
 
 
 def test_a_folder_name_outranks_a_file_name(tmp_path):
