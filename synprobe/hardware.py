@@ -1,33 +1,64 @@
 """Which device runs, and which kernel and precision its matrix products use."""
 
+import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self, TypeVar
+from itertools import count
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from synprobe.errors import SynprobeError
+from synprobe.host_memory import available_bytes
+from synprobe.progress import notice
 
 _MAX_WORKERS = 8
 _Job = TypeVar("_Job")
 _Outcome = TypeVar("_Outcome")
 
+# oneDNN builds a kernel for each shape of product, and by default it and torch each keep 1,024,
+# which take gigabytes. Both read these variables at the first product.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
+
+_MPS_STEPS_A_CLEARING = 64
+_mps_steps = count(1)
+# CUDA's libraries, MPS and the CPU's allocator each raise a plain RuntimeError.
+_NO_MEMORY = ("out of memory", "_alloc_failed", "allocate memory", "invalid buffer size")
+
+
+class OrderedMap(Protocol):
+    """Like the built-in `map`."""
+
+    def __call__(
+        self, work: Callable[[_Job], _Outcome], jobs: Iterable[_Job], /
+    ) -> Iterator[_Outcome]: ...
+
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device, and the precision to use on it."""
+
     device: torch.device
     precision: str  # of matrix products alone; all else is float32
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
+        """From the values of `--device` and `--precision`. This starts the device."""
         chosen = _device(device)
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16(chosen) else "float32"
+        if chosen.type == "cuda":
+            # cuDNN's LSTMs and convolutions round float32 to 10 bits unless they are told not to.
+            torch.backends.cudnn.allow_tf32 = precision != "float32"
+            torch.backends.cuda.matmul.allow_tf32 = False
         return cls(chosen, precision)
 
     @property
@@ -42,6 +73,32 @@ class Hardware:
         enabled = self.precision == "bfloat16"
         return torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=enabled)
 
+    def free_memory(self) -> int:
+        """The bytes that can be allocated on this device, beyond what is in use now."""
+        if self.device.type == "cuda":
+            # To the driver, the blocks that torch keeps for reuse are taken.
+            cuda, device = torch.cuda, self.device
+            cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
+            return cuda.mem_get_info(device)[0] + cached
+        if self.device.type == "mps":
+            used = torch.mps.current_allocated_memory()
+            cached = torch.mps.driver_allocated_memory() - used
+            return min(torch.mps.recommended_max_memory() - used, available_bytes() + cached)
+        return available_bytes()
+
+    @staticmethod
+    def is_out_of_memory(error: BaseException) -> bool:
+        """Whether less work at once might have passed, on any device."""
+        if isinstance(error, torch.OutOfMemoryError | MemoryError):
+            return True
+        return isinstance(error, RuntimeError) and any(s in str(error).lower() for s in _NO_MEMORY)
+
+    def end_step(self) -> None:
+        """Call this after each batch. MPS keeps a compiled graph for every shape that it has
+        seen, until it is told to let go."""
+        if self.device.type == "mps" and next(_mps_steps) % _MPS_STEPS_A_CLEARING == 0:
+            torch.mps.empty_cache()
+
     def fixed_linear(
         self, weight: Tensor, bias: Tensor | None = None
     ) -> Callable[[Tensor], Tensor]:
@@ -49,11 +106,9 @@ class Hardware:
         dtype = self.dtype
         weight = weight.detach().to(dtype)
         bias = None if bias is None else bias.detach().to(dtype)
-        if not (self.is_cpu and prefers_onednn(dtype)):
-            return lambda x: torch.nn.functional.linear(x.to(dtype), weight, bias)
-        onednn = torch.ops.mkldnn
-        packed = onednn._reorder_linear_weight(weight.contiguous(), 1024)
-        return lambda x: onednn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
+        if self.is_cpu and prefers_onednn(dtype) and _can_pack(dtype):
+            return _packed_linear(weight, bias)
+        return lambda x: torch.nn.functional.linear(x.to(dtype), weight, bias)
 
     def freeze_products(self, model: nn.Module) -> None:
         """Move the model, with its linear layers cast and packed once and not for every batch."""
@@ -68,23 +123,60 @@ class Hardware:
     ) -> Generator[_Outcome, None, None]:
         """Results in order, computed a little ahead of the caller. On a CPU the cores are
         split among the jobs, which is faster than all of them waiting on each small kernel."""
-        threads = torch.get_num_threads()
-        most = _MAX_WORKERS if self.is_cpu and not in_turn else 1
-        workers = max(count for count in range(1, most + 1) if threads % count == 0)
-        pool = ThreadPoolExecutor(
-            workers, initializer=torch.set_num_threads, initargs=(threads // workers,)
-        )
-        running: deque[Future[_Outcome]] = deque()
-        try:
+        if self.device.type == "mps":  # it aborts the process if two threads use it
             for job in jobs:
-                running.append(pool.submit(work, job))
-                if len(running) > 2 * workers:
-                    yield running.popleft().result()
-            while running:
+                yield work(job)
+                self.end_step()
+        else:
+            with _pool(1 if in_turn else self.workers) as ordered_map:
+                yield from ordered_map(work, jobs)
+
+    @property
+    def workers(self) -> int:
+        """How many jobs `map` runs at once."""
+        threads, most = torch.get_num_threads(), _MAX_WORKERS if self.is_cpu else 1
+        return max(workers for workers in range(1, most + 1) if threads % workers == 0)
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[OrderedMap]:
+        """A `map` for many short rounds of jobs, whose threads last from one to the next.
+        A job gets the same share of the cores however many there are, and so the same bits."""
+        workers = self.workers
+        if workers == 1:
+            yield map
+            return
+        with _pool(workers) as ordered_map:
+            # The caller's idle threads would spin on the workers' cores.
+            torch.set_num_threads(torch.get_num_threads() // workers)
+            yield ordered_map
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator[OrderedMap]:
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(
+        workers, initializer=torch.set_num_threads, initargs=(threads // workers,)
+    )
+
+    def ordered_map(work: Callable[[_Job], _Outcome], jobs: Iterable[_Job]) -> Iterator[_Outcome]:
+        running: deque[Future[_Outcome]] = deque()
+        for job in jobs:
+            running.append(pool.submit(work, job))
+            if len(running) > 2 * workers:
                 yield running.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+        while running:
+            yield running.popleft().result()
+
+    try:
+        yield ordered_map
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """The array on the device. A plain `to` would first wait for all of CUDA's queued work."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def cast_products(model: nn.Module, dtype: torch.dtype) -> list[Any]:
@@ -98,11 +190,35 @@ def prefers_onednn(dtype: torch.dtype) -> bool:
     """A rule and not a timing, so that a rerun uses the same kernel and gives the same bits."""
     if not torch.backends.mkldnn.is_available():
         return False
-    cpu = torch.cpu.get_capabilities()
     if dtype == torch.bfloat16:
-        return bool(cpu.get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        # This private call is the one that knows of limits set through ONEDNN_MAX_CPU_ISA.
+        allowed = getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
+        return "avx512_bf16" in _cpu_description() and bool(allowed())
     # MKL, torch's default for float32, leaves AVX-512 unused on AMD processors.
-    return bool(cpu.get("avx512_f") and "AMD" in cpu.get("cpu_name", ""))
+    return {"avx512f", "AuthenticAMD"} <= _cpu_description()
+
+
+def _cpu_description() -> set[str]:
+    """The first core's maker and instruction sets, among other words. Empty outside Linux."""
+    path = Path("/proc/cpuinfo")
+    return set(path.read_text().partition("\n\n")[0].split()) if path.exists() else set()
+
+
+def _packed_linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    onednn, dtype = torch.ops.mkldnn, weight.dtype
+    packed = onednn._reorder_linear_weight(weight.contiguous(), 1024)
+    return lambda x: onednn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
+
+
+@cache
+def _can_pack(dtype: torch.dtype) -> bool:
+    """The packed kernels are private to torch, so any release may drop or change them."""
+    weight = torch.arange(6, dtype=dtype, device="cpu").view(3, 2)
+    try:
+        found = _packed_linear(weight, weight[:, 0].clone())(weight)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return torch.equal(found, weight @ weight.T + weight[:, 0])
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -112,24 +228,42 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 def _device(name: str) -> torch.device:
+    if name == "cpu":
+        return torch.device(name)
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     present = [kind for kind, count in counts.items() if count] + ["cpu"]
-    if name == "auto":
-        return torch.device(present[0])
-    kind, _, index = name.partition(":")
+    kind, _, index = (present[0] if name == "auto" else name).partition(":")
     if kind not in present or (
-        index and not (index.isdigit() and int(index) < counts.get(kind, 1))
+        index and not (index.isdecimal() and int(index) < counts.get(kind, 1))
     ):
         raise SynprobeError(f"no device {name!r} here; choose from auto, {', '.join(present)}")
-    return torch.device(name)
+    if kind != "cuda":
+        return torch.device(kind)
+    try:
+        return _started_cuda(int(index) if index else None)
+    except (AssertionError, RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        if name != "auto":
+            raise SynprobeError(f"{name} cannot start ({cause}); try --device cpu") from error
+        notice(f"CUDA cannot start ({cause}), so this runs on the CPU.")
+        return torch.device("cpu")
+
+
+def _started_cuda(index: int | None) -> torch.device:
+    """A card is counted even if its driver is too old or torch has no kernels for it."""
+    device = torch.device("cuda", torch.cuda.current_device() if index is None else index)
+    torch.ones(1, device=device).item()
+    return device
 
 
 def mean_of_rows(rows: Tensor, starts: Tensor, stops: Tensor) -> Tensor:
-    """The mean of `rows[start:stop]` for each pair. Ranges may overlap."""
-    sizes = stops - starts
-    if bool((sizes == 1).all()):
-        return rows.index_select(0, starts)
-    offsets = sizes.cumsum(0) - sizes
-    members = torch.arange(int(sizes.sum()), device=rows.device)
-    members += (starts - offsets).repeat_interleave(sizes)
-    return torch.nn.functional.embedding_bag(members, rows.float(), offsets, mode="mean")
+    """The mean of `rows[start:stop]` for each pair. Ranges may overlap, and may be given on the
+    host, which spares a device from waiting."""
+    first, sizes = starts.cpu().numpy(), (stops - starts).cpu().numpy()
+    if (sizes == 1).all():
+        return rows.index_select(0, upload(first, rows.device))
+    offsets = sizes.cumsum() - sizes
+    members = np.arange(sizes.sum()) + np.repeat(first - offsets, sizes)
+    return torch.nn.functional.embedding_bag(
+        upload(members, rows.device), rows.float(), upload(offsets, rows.device), mode="mean"
+    )
