@@ -1,24 +1,35 @@
 """L2-regularised multinomial logistic regression, run to convergence on streamed features.
 
 The objective is the mean cross-entropy plus `strength / 2` times the squared weights.
-Biases are not penalised.
+Biases are not penalised. Each head's fit is a coroutine that asks for passes over the data, and
+all that ask at one time share the pass and the one wait for the device that follows it.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from synprobe.hardware import Hardware, OrderedMap, upload
 from synprobe.probe.features import FeatureSource
-from synprobe.probe.training.lbfgs import Point, minimise
+from synprobe.probe.training.lbfgs import HISTORY, Point, Read, minimise
+from synprobe.probe.training.softmax_passes import UNSEEN as UNSEEN
+from synprobe.probe.training.softmax_passes import (
+    Split,
+    Stack,
+    Sums,
+    best_classes,
+    logits_of,
+    loss_and_gradient,
+    loss_and_hits,
+)
 from synprobe.specs.probing import Convergence
 from synprobe.store.alignment import Indices
-
-UNSEEN = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +37,8 @@ class Head:
     """One softmax. Targets are class numbers per word, in the treebank's order."""
 
     classes: int
-    train: Indices
-    dev: Indices  # UNSEEN where the word's class is none of this head's
+    train: Indices  # UNSEEN where the word is left out of this head's loss
+    dev: Indices  # UNSEEN also where the word's class is none of this head's
     strength: float | None = None  # by default it is chosen on dev
 
 
@@ -50,6 +61,22 @@ class Spectrum(NamedTuple):
         return cls(values.clamp(min=0), basis)
 
 
+class Problem(NamedTuple):
+    """The heads to fit on one layer, and its standardised vectors."""
+
+    heads: Sequence[Head]
+    train: FeatureSource
+    dev: FeatureSource
+    spectrum: Spectrum
+
+
+def fitting_bytes(heads: Sequence[Head], width: int) -> int:
+    """About what the fit of one layer holds beside its vectors."""
+    copies = 2 * HISTORY + 16
+    targets = sum(2 * (len(head.train) + len(head.dev)) for head in heads)
+    return 4 * width * (width + copies * sum(head.classes for head in heads)) + targets
+
+
 def fit_heads(
     heads: Sequence[Head],
     train: FeatureSource,
@@ -59,53 +86,147 @@ def fit_heads(
     *,
     by_loss: bool = False,
 ) -> list[Fit]:
+    """`fit_layers` for one layer, on the device that holds it."""
+    hardware = Hardware(spectrum.basis.device, "float32")
+    problem = Problem(heads, train, dev, spectrum)
+    return fit_layers([problem], settings, hardware, by_loss=by_loss)[0]
+
+
+def fit_layers(
+    problems: Sequence[Problem], settings: Convergence, hardware: Hardware, *, by_loss: bool = False
+) -> list[list[Fit]]:
     """Fit each head at the strength that does best on dev, by accuracy or else `by_loss`.
-    All share each pass over `train`."""
+    No layer's result depends on the others. Products run in the type of the vectors."""
+    layers = {number: _Layer(problem) for number, problem in enumerate(problems) if problem.heads}
     paths = {
-        index: _strength_path(head, partial(_dev_score, head, dev, by_loss), spectrum, settings)
-        for index, head in enumerate(heads)
+        (number, index): _strength_path(head, problem.spectrum, settings, by_loss)
+        for number, problem in enumerate(problems)
+        for index, head in enumerate(problem.heads)
     }
-    targets = [torch.from_numpy(head.train).to(spectrum.basis.device) for head in heads]
-    waiting = {index: next(path) for index, path in paths.items()}
-    fits = {}
-    while waiting:
-        points = _cross_entropy(list(waiting.values()), [targets[i] for i in waiting], train)
-        for index, point in zip(list(waiting), points, strict=True):
-            try:
-                waiting[index] = paths[index].send(point)
-            except StopIteration as finished:
-                fits[index] = finished.value
-                del waiting[index]
-    return [fits[index] for index in paths]
+    asked: dict[_Key, Any] = dict.fromkeys(paths)
+
+    def resume(answered: tuple[_Key, Any]) -> Any:
+        try:
+            return paths[answered[0]].send(answered[1])
+        except StopIteration as finished:
+            return finished.value
+
+    with hardware.side_by_side() as ordered_map:
+        answers = dict(asked)
+        while answers:
+            asked.update(zip(answers, ordered_map(resume, answers.items()), strict=True))
+            answers = _answer(asked, layers, ordered_map)
+            hardware.end_step()
+        return [
+            [_unrotated(asked[number, index], spectrum) for index in range(len(heads))]
+            for number, (heads, _, _, spectrum) in enumerate(problems)
+        ]
+
+
+# While they are fitted, slopes are kept in the spectrum's basis. The penalty is the same there,
+# and the preconditioner is diagonal.
+class _OnTrain(NamedTuple):
+    """Asks for the summed loss and its gradient."""
+
+    weights: Tensor
+
+
+class _OnDev(NamedTuple):
+    """Asks for the summed loss and the number of words that are right."""
+
+    weights: Tensor
+
+
+_Key = tuple[int, int]  # of a layer, and of a head on it
+
+
+def _answer(
+    asked: dict[_Key, Any], layers: dict[int, "_Layer"], ordered_map: OrderedMap
+) -> dict[_Key, Any]:
+    """All requests of one kind. Train comes last, so that no head misses a pass over it."""
+    reads, on_dev, on_train = (
+        {key: request[0] for key, request in asked.items() if isinstance(request, kind)}
+        for kind in (Read, _OnDev, _OnTrain)
+    )
+    if reads:
+        values = iter(torch.cat(list(reads.values())).tolist())
+        return {key: list(islice(values, len(vector))) for key, vector in reads.items()}
+    wanted, answers = on_dev or on_train, []
+    for number, keys in groupby(wanted, lambda key: key[0]):
+        serve = layers[number].on_dev if on_dev else layers[number].on_train
+        answers += serve({key[1]: wanted[key] for key in keys}, ordered_map)
+    return dict(zip(wanted, answers, strict=True))
+
+
+class _Layer:
+    def __init__(self, problem: Problem) -> None:
+        self._basis = problem.spectrum.basis
+        self._train = Split(problem.train, [head.train for head in problem.heads])
+        self._dev = Split(problem.dev, [head.dev for head in problem.heads])
+
+    def on_train(self, weights: dict[int, Tensor], ordered_map: OrderedMap) -> list[Any]:
+        losses, slopes, bias = self._summed(loss_and_gradient, self._train, weights, ordered_map)
+        gradient = torch.cat([_product(slopes, self._basis, ordered_map), bias[:, None]], dim=1)
+        return list(zip(losses, gradient.split([len(w) for w in weights.values()]), strict=True))
+
+    def on_dev(self, weights: dict[int, Tensor], ordered_map: OrderedMap) -> list[Any]:
+        return list(torch.stack(self._summed(loss_and_hits, self._dev, weights, ordered_map), 1))
+
+    def _summed(
+        self,
+        work: Callable[[Stack, Tensor, Tensor], Sums],
+        split: Split,
+        weights: dict[int, Tensor],
+        ordered_map: OrderedMap,
+    ) -> list[Tensor]:
+        stacked = torch.cat(list(weights.values()))
+        slopes = _product(stacked[:, :-1], self._basis.T, ordered_map)
+        stack = Stack(list(weights), [len(w) for w in weights.values()], slopes, stacked[:, -1:])
+        of_blocks = ordered_map(lambda job: job(), split.jobs(work, stack))
+        totals = [part.float() for part in next(of_blocks)]
+        # Summed in place: small tensors kept between large ones fragment the heap, by gigabytes.
+        for parts in of_blocks:
+            for total, part in zip(totals, parts, strict=True):
+                total += part
+        return totals
+
+
+def _product(left: Tensor, right: Tensor, ordered_map: OrderedMap) -> Tensor:
+    if not left.is_cpu:
+        return left @ right
+    return torch.cat(list(ordered_map(left.matmul, right.split(192, dim=1))), dim=1)
+
+
+def _unrotated(fit: Fit, spectrum: Spectrum) -> Fit:
+    weights = torch.cat([fit.weights[:, :-1] @ spectrum.basis.T, fit.weights[:, -1:]], dim=1)
+    return Fit(weights=weights, diagnostics=fit.diagnostics)
 
 
 def _strength_path(
-    head: Head,
-    dev_score: Callable[[Tensor], tuple[float, float]],
-    spectrum: Spectrum,
-    settings: Convergence,
-) -> Generator[Tensor, Point, Fit]:
-    """From strong to weak, each fit starting at the last, until dev stops improving.
-    Yields weights, and is sent their unpenalised loss and gradient."""
-    basis = spectrum.basis
-    counts = torch.from_numpy(np.bincount(head.train, minlength=head.classes))
-    shares = (counts.clamp(min=1) / len(head.train)).float().to(basis.device)
-    weights = torch.zeros(head.classes, len(basis) + 1, device=basis.device)
-    weights[:, -1] = shares.log()
-    point = yield weights
+    head: Head, spectrum: Spectrum, settings: Convergence, by_loss: bool
+) -> Generator[Any, Any, Fit]:
+    """From strong to weak, each fit starting at the last, until dev stops improving."""
+    counts = np.bincount(head.train[head.train != UNSEEN], minlength=head.classes)
+    words = max(int(counts.sum()), 1)
+    shares = upload((counts.clip(min=1) / words).astype(np.float32), spectrum.basis.device)
+    weights = torch.nn.functional.pad(shares.log()[:, None], (len(spectrum.basis), 0))
+    point = yield from _evaluate(weights, words=words, strength=0)
     best: tuple[float, Tensor, float] | None = None
     lowest_loss = np.inf
     steps, converged, previous = 0, True, 0.0
     for strength in [head.strength] if head.strength else settings.strengths:
         point, taken, settled = yield from minimise(
             _penalised(point, strength - previous),
-            partial(_evaluate, strength=strength),
-            _preconditioner(shares, spectrum, strength),
+            partial(_evaluate, words=words, strength=strength),
+            _inverse_curvature(shares, spectrum, strength),
             tolerance=settings.tolerance,
             max_steps=settings.max_steps,
         )
         steps, converged, previous = steps + taken, converged and settled, strength
-        merit, loss = dev_score(point.weights)
+        on_dev = yield _OnDev(point.weights)
+        summed_loss, hits = yield Read(on_dev)
+        loss = summed_loss / len(head.dev)
+        merit = -loss if by_loss else hits
         if best is None or merit > best[0]:
             best = merit, point.weights, strength
         elif loss >= lowest_loss - settings.tolerance:
@@ -116,89 +237,40 @@ def _strength_path(
     return Fit(weights=best[1], diagnostics=diagnostics)
 
 
-def _evaluate(weights: Tensor, *, strength: float) -> Generator[Tensor, Point, Point]:
-    return _penalised((yield weights), strength)
+def _evaluate(weights: Tensor, *, words: int, strength: float) -> Generator[Any, Any, Point]:
+    loss, gradient = yield _OnTrain(weights)
+    return _penalised(Point(weights, loss / words, gradient / words), strength)
 
 
 def _penalised(point: Point, strength: float) -> Point:
+    """Takes over the point's gradient."""
     slopes = point.weights[:, :-1]
-    gradient = point.gradient.clone()
-    gradient[:, :-1].add_(slopes, alpha=strength)
-    return Point(point.weights, point.loss + strength / 2 * float(slopes.square().sum()), gradient)
+    point.gradient[:, :-1].add_(slopes, alpha=strength)
+    return point._replace(loss=point.loss.add(slopes.square().sum(), alpha=strength / 2))
 
 
-def _preconditioner(
-    shares: Tensor, spectrum: Spectrum, strength: float
-) -> Callable[[Tensor], Tensor]:
+def _inverse_curvature(shares: Tensor, spectrum: Spectrum, strength: float) -> Tensor:
     """A class's Hessian is roughly a multiple of the features' correlation, plus the penalty.
     Inverting that changes the path to the minimum, and not the minimum."""
     # A rare class's curvature sits in few directions, so it falls more slowly than its share.
-    inverse = 1 / (0.15 * shares.sqrt()[:, None] * spectrum.values + strength)
-    basis = spectrum.basis
-    bias_curvature = 0.5 * shares[:, None]
-
-    def apply(gradient: Tensor) -> Tensor:
-        slopes = (gradient[:, :-1] @ basis).mul_(inverse) @ basis.T
-        return torch.cat([slopes, gradient[:, -1:] / bias_curvature], dim=1)
-
-    return apply
+    of_slopes = 0.15 * shares.sqrt()[:, None] * spectrum.values + strength
+    return torch.cat([of_slopes, 0.5 * shares[:, None]], dim=1).reciprocal_()
 
 
 def logit_blocks(weights: Tensor, source: FeatureSource) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Per block: word numbers, their vectors, and logits [classes, words]."""
     slopes, bias = weights[:, :-1].contiguous(), weights[:, -1:]
     for sentences, rows in source.blocks():
-        words = torch.from_numpy(source.alignment.words_of(sentences)).to(rows.device)
+        words = upload(source.alignment.words_of(sentences), rows.device)
         slopes = slopes.to(rows.dtype)
-        yield words, rows, (slopes @ rows.T).float().add_(bias)
-
-
-def _cross_entropy(
-    weights: Sequence[Tensor], targets: Sequence[Tensor], train: FeatureSource
-) -> list[Point]:
-    sizes = [len(head) for head in weights]
-    stacked = torch.cat(list(weights))
-    gradient = torch.zeros_like(stacked)
-    # Summed in place: small tensors kept between large ones fragment the heap, by gigabytes.
-    losses = stacked.new_zeros(len(sizes))
-    for words, rows, logits in logit_blocks(stacked, train):
-        for loss, head_logits, classes in zip(losses, logits.split(sizes), targets, strict=True):
-            right = classes[words][None]
-            head_logits -= head_logits.amax(0)
-            right_logits = head_logits.gather(0, right)
-            # The floor keeps denormal numbers, which a CPU is slow on, out of the product below.
-            totals = head_logits.clamp_(min=-50).exp_().sum(0)
-            loss += (totals.log() - right_logits).sum()
-            head_logits.div_(totals).scatter_add_(0, right, torch.full_like(right_logits, -1))
-        gradient[:, :-1] += logits.to(rows.dtype) @ rows
-        gradient[:, -1] += logits.sum(1)
-    count = len(targets[0])
-    means = losses.cpu().double() / count
-    return list(map(Point, weights, means.tolist(), gradient.div_(count).split(sizes)))
-
-
-def _dev_score(
-    head: Head, dev: FeatureSource, by_loss: bool, weights: Tensor
-) -> tuple[float, float]:
-    """What to maximise, and the cross-entropy; over the words whose class the head has."""
-    targets = torch.from_numpy(head.dev).to(weights.device)
-    right = loss = 0.0
-    for words, _, logits in logit_blocks(weights, dev):
-        classes = targets[words]
-        right += float((logits.max(0).indices == classes).sum())
-        loss += float(
-            torch.nn.functional.cross_entropy(
-                logits[None], classes[None], ignore_index=UNSEEN, reduction="sum"
-            )
-        )
-    return (-loss if by_loss else right) / len(targets), loss / len(targets)
+        yield words, rows, logits_of(slopes, bias, rows)
 
 
 @torch.no_grad()
 def predict(weights: Sequence[Tensor], source: FeatureSource) -> list[Indices]:
     """Each head's best class for every word, in the treebank's order."""
     sizes = [len(head) for head in weights]
-    best = torch.empty(len(weights), len(source.alignment.words), dtype=torch.int64)
+    best = weights[0].new_empty(len(weights), len(source.alignment.words), dtype=torch.int64)
     for words, _, logits in logit_blocks(torch.cat(list(weights)), source):
-        best[:, words.cpu()] = torch.stack([h.max(0).indices for h in logits.split(sizes)]).cpu()
-    return list(best.numpy())
+        best[:, words] = best_classes(logits, sizes)
+    return list(best.cpu().numpy())
