@@ -5,7 +5,7 @@ from typing import Any
 
 from synprobe.errors import SynprobeError, require_choice
 from synprobe.syntax.encodings.arc_hybrid import ArcHybrid
-from synprobe.syntax.encodings.base import Encoding, Label
+from synprobe.syntax.encodings.base import Encoding, Label, require_complete
 from synprobe.syntax.encodings.bits import FourBit, SevenBit
 from synprobe.syntax.encodings.hexatagging import Hexatagging
 from synprobe.syntax.encodings.levels import Levels
@@ -34,9 +34,12 @@ DEFAULT_ENCODINGS: dict[TreeKind, str] = {"dependencies": "2-planar", "constitue
 
 def get_encoding(choice: object) -> Encoding[Any]:
     """By name, or a user's own as it is."""
+    if isinstance(choice, type) and issubclass(choice, Encoding):
+        raise SynprobeError(f"give an instance of the encoding, {choice.__name__}(), not its class")
     if not isinstance(choice, Encoding):
         require_choice("encoding", str(choice), ENCODINGS)
         return ENCODINGS[str(choice)]
+    require_complete(choice)
     if choice != ENCODINGS.get(choice.name, choice):
         raise SynprobeError(f"the name {choice.name} is taken; give your encoding another")
     return choice

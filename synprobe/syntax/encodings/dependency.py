@@ -17,13 +17,20 @@ PartialHeads = list[int | None]
 
 
 class DependencyEncoding(Encoding[DependencyTree]):
+    """An encoding whose labels are (structure, relation).
+
+    A subclass sets `name`, and defines `structures_from_heads` and `heads_from_structures`. This
+    class adds the relation, and repairs missing heads, missing or extra roots, and cycles.
+    """
+
     kind = "dependencies"
     parts = ("structure", "relation")
     separator: ClassVar[str] = "{}"
     structure_pattern: ClassVar[str] = r"\S+?"
 
     @abstractmethod
-    def structures_from_heads(self, heads: Sequence[int]) -> list[str]: ...
+    def structures_from_heads(self, heads: Sequence[int]) -> list[str]:
+        """A string for each word. Heads count words from 1, and the root's is 0."""
 
     @abstractmethod
     def heads_from_structures(

@@ -1,0 +1,85 @@
+"""From the scores of labels to trees: the best valid tree, or each word's best label repaired."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+from synprobe.errors import SynprobeError, require_choice
+from synprobe.syntax.decoding.heads import labels_of
+from synprobe.syntax.encodings import Encoding, Label
+from synprobe.syntax.encodings.base import Classes, Scores
+from synprobe.syntax.trees import Sentence
+
+__all__ = ["ALGORITHM", "DECODERS", "Decoded", "decode", "decoder_of"]
+
+ALGORITHM = 1  # raise it when `best` gives other trees, so that stored results are not reused
+DECODERS = ("best", "greedy")
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A tree for each sentence, and how many of the trees needed repair."""
+
+    trees: list[Any]
+    repaired: int
+
+
+def decoder_of(encoding: Encoding[Any], decoder: str) -> str:
+    """The decoder that runs when `decoder` is asked for: `greedy` if the encoding has no other."""
+    require_choice("decoder", decoder, DECODERS)
+    return decoder if _has_own_search(encoding) else "greedy"
+
+
+def decode(
+    encoding: Encoding[Any],
+    decoder: str,
+    classes: Classes,
+    scores: Scores,
+    sentences: Sequence[Sentence],
+) -> Decoded:
+    """A tree for each sentence, of which only the words are needed.
+
+    `classes[h]` lists the labels of head h as tuples of parts: there is a head for each part, or
+    one over whole labels. `scores[h]` holds its log-probabilities, [words, classes], with the
+    sentences end to end. Where `best` finds no tree, the greedy one is given and counted as
+    repaired.
+    """
+    spans = list(pairwise(accumulate((len(sentence.words) for sentence in sentences), initial=0)))
+    if decoder_of(encoding, decoder) == "greedy":
+        labels = _greedy_labels(classes, scores)
+        found: list[Sequence[Label] | None] = [labels[start:stop] for start, stop in spans]
+    else:
+        found = [_own_search(encoding, classes, _rows(scores, *span)) for span in spans]
+    trees, repaired = [], 0
+    for sentence, span, chosen in zip(sentences, spans, found, strict=True):
+        tree, repairs = encoding.tree_from_labels(
+            chosen or _greedy_labels(classes, _rows(scores, *span)), sentence
+        )
+        trees.append(tree)
+        repaired += chosen is None or repairs > 0
+    return Decoded(trees, repaired)
+
+
+def _rows(scores: Scores, start: int, stop: int) -> Scores:
+    return [head[start:stop] for head in scores]
+
+
+def _greedy_labels(classes: Classes, scores: Scores) -> list[Label]:
+    return labels_of(classes, [head.argmax(1) for head in scores])
+
+
+def _has_own_search(encoding: Encoding[Any]) -> bool:
+    return type(encoding).best_labels is not Encoding.best_labels
+
+
+def _own_search(encoding: Encoding[Any], classes: Classes, scores: Scores) -> list[Label] | None:
+    labels = encoding.best_labels(classes, scores)
+    if labels is None:
+        return None
+    if len(labels) != len(scores[0]) or {*map(len, labels)} != {len(encoding.parts)}:
+        raise SynprobeError(
+            f"best_labels of the encoding {encoding.name} must give each word one label, "
+            f"a tuple of {len(encoding.parts)} part(s); or give None"
+        )
+    return list(labels)
