@@ -1,6 +1,5 @@
 """The command line."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -8,7 +7,7 @@ from typer import Option
 
 import synprobe
 from synprobe.commands import cache, extract, probe, results, sweep, treebank
-from synprobe.errors import SynprobeError
+from synprobe.stopping import ending_cleanly
 
 app = typer.Typer(
     help=synprobe.__doc__,
@@ -38,7 +37,5 @@ def _root(
 
 
 def main() -> None:
-    try:
+    with ending_cleanly():
         app()
-    except (SynprobeError, OSError) as error:
-        sys.exit(f"error: {error}")

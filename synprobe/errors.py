@@ -1,7 +1,23 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
+import errno
+import re
 from collections.abc import Collection
 from pathlib import Path
+
+# Libraries in C, C++ and Rust pass these on as text, in errors of any type.
+_FULL_DISK = re.compile(r"no space left on device|disk quota exceeded|file too large", re.I)
+_NO_DEVICE_MEMORY = re.compile(
+    r"(cuda|mps backend|hip|xpu)( error:)? out of memory|cu(blas|dnn|solver)_status_alloc_failed",
+    re.I,
+)
+_NO_MEMORY = re.compile(
+    r"out of memory|(cannot|can't|unable to|failed to) allocate (?!memory in static tls)"
+    r"|not enough memory|bad_alloc|memory allocation (failed|of)|failed to map segment"
+    r"|cannot map zero-fill pages|can't start new thread|ThreadPoolBuildError"
+    r"|failed to spawn thread|^Resource temporarily unavailable$",
+    re.I,
+)
 
 
 class SynprobeError(Exception):
@@ -21,6 +37,40 @@ class ModelError(SynprobeError):
 
 class CacheError(SynprobeError):
     """A cache that is missing, damaged or unfit for the request."""
+
+
+def as_message(error: BaseException) -> str | None:
+    """One line for a full disk or a lack of memory, whichever library met it; else None.
+    An error of synprobe's own already has its message."""
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    # Clean-up that fails in its turn, as when a zip is closed, hides the first error.
+    while isinstance(link, BaseException) and link not in seen:
+        if isinstance(link, SynprobeError | SystemExit | KeyboardInterrupt):
+            break
+        if message := _shortage(link):
+            return message
+        seen.append(link)
+        link = link.__cause__ or link.__context__
+    return None
+
+
+def _shortage(error: BaseException) -> str | None:
+    code, file = getattr(error, "errno", None), getattr(error, "filename", None)
+    text = "" if file else str(error)  # a file's name says nothing of the cause
+    if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or _FULL_DISK.search(text):
+        where = f" for {file}" if file else ""
+        return (
+            f"no space left{where}: the disk is full, or a quota or a limit on file size is "
+            "reached; make room, and run the same command again"
+        )
+    advice = "free some, or ask for less with --memory or --batch-tokens, and run the command again"
+    if _NO_DEVICE_MEMORY.search(text):
+        return f"the GPU is out of memory; {advice}"
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    if named or code == errno.ENOMEM or _NO_MEMORY.search(text):
+        return f"this process is out of memory, or may start no more threads; {advice}"
+    return None
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -10,9 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from synprobe.errors import CacheError
+from synprobe.errors import CacheError, as_message
 from synprobe.progress import progress_bar
-from synprobe.specs.treebank import SPLITS
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.store.backends import FILE_BACKENDS, Backend, backend_class
 from synprobe.store.containers import Container
@@ -35,7 +34,11 @@ _ADVICE = "; to mend it, extract, import or pull it again"
 
 
 class DamagedChunkError(CacheError):
-    pass
+    """A chunk that is missing, or is not what the manifest lists."""
+
+
+class DamagedManifestError(CacheError):
+    """A manifest that cannot be read, though its version is one that we know."""
 
 
 @contextmanager
@@ -45,6 +48,8 @@ def reading(
     try:
         yield
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        if as_message(error):  # the machine's fault, not the file's
+            raise
         reason = "its file is missing" if isinstance(error, FileNotFoundError) else error
         raise error_type(f"{what} is damaged ({reason}){advice}") from None
 
@@ -58,7 +63,7 @@ def read_checked(backend: Backend, name: str, info: ArrayInfo, chunk: int) -> ND
 
 
 def parse_manifest(content: bytes, source: object) -> Manifest:
-    with reading(f"the manifest of {source}"):
+    with reading(f"the manifest of {source}", DamagedManifestError, _ADVICE):
         manifest = decode_manifest(content, source)
         check_manifest(manifest)
         return manifest
@@ -75,7 +80,7 @@ class Cache:
             ):
                 raise CacheError(f"{path} is unfinished; run the command that began it again")
             raise CacheError(f"{path} is not a cache: a folder with a {MANIFEST}, a .zip or a .h5")
-        with reading(f"the manifest of {path}"):
+        with reading(f"the manifest of {path}", DamagedManifestError, _ADVICE):
             if self.one_file:
                 content = self.backend.read_manifest()
             else:
@@ -94,6 +99,8 @@ class Cache:
 
     def info(self, name: str) -> ArrayInfo:
         if name not in self.manifest.arrays:
+            if len(self.manifest.treebank.splits) == 1 and "/test/" not in name:
+                raise CacheError(f"{self.path} holds a test split alone; give it as --test-cache")
             raise CacheError(f"{self.path} does not hold {name}")
         return self.manifest.arrays[name]
 
@@ -112,7 +119,7 @@ class Cache:
             for name, info in self.manifest.arrays.items()
             for chunk in info.chunks
         ]
-        for split in SPLITS:
+        for split in self.manifest.treebank.splits:
             readers = (self.sentences, self.pieces) if self.manifest.holds_treebank else ()
             checks += [partial(read, split) for read in (self.alignment, *readers)]
         damage = []

@@ -49,11 +49,15 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        move_into_place(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def move_into_place(scratch: Path, path: Path) -> None:
+    with scratch.open("rb+") as file:
+        os.fsync(file.fileno())
+    scratch.replace(path)
 
 
 def write_whole(path: Path, content: bytes) -> None:

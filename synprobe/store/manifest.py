@@ -16,7 +16,7 @@ from synprobe.syntax.trees import TreeKind
 
 MANIFEST = "manifest.json"
 CARD = "README.md"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MANIFEST_BYTES = 64 * 2**20
 MAX_CHUNK_BYTES = 64 * 2**20
 MAX_WIDTH = 32_768
@@ -121,13 +121,15 @@ class Manifest(Struct, kw_only=True):
     @property
     def holds_treebank(self) -> bool:
         parts = ("sentences", "token_ids", "pieces")
-        return all(f"text/{split}/{part}" in self.arrays for split in SPLITS for part in parts)
+        splits = self.treebank.splits
+        return all(f"text/{split}/{part}" in self.arrays for split in splits for part in parts)
 
     def layers_by_feature_set(self) -> dict[str, list[int]]:
         held: dict[str, list[int]] = {}
         for name in self.arrays:
             feature_set, split, layer = name.split("/")
-            is_whole = all(f"{feature_set}/{other}/{layer}" in self.arrays for other in SPLITS)
+            siblings = (f"{feature_set}/{other}/{layer}" for other in self.treebank.splits)
+            is_whole = all(sibling in self.arrays for sibling in siblings)
             if split == "test" and layer.isdigit() and is_whole:
                 held.setdefault(feature_set, []).append(int(layer))
         return {feature_set: sorted(held[feature_set]) for feature_set in sorted(held)}
@@ -135,15 +137,25 @@ class Manifest(Struct, kw_only=True):
     def at_precision(self, precision: str) -> "Manifest":
         """With that precision, and the identity that follows from all that changes the vectors."""
         model, splits = self.model, self.treebank.splits
-        identity = identity_of(
-            {
-                "version": FORMAT_VERSION,
-                "model": [model.revision, model.prefix_ids, model.suffix_ids, model.window],
-                "splits": {name: [info.digest, info.token_digest] for name, info in splits.items()},
-                "settings": [self.spacing, precision, self.pool],
-            }
-        )
-        return msgspec.structs.replace(self, precision=precision, identity=identity)
+        made_of = {
+            "version": self.version,
+            "model": [model.revision, model.prefix_ids, model.suffix_ids, model.window],
+            "splits": {name: [info.digest, info.token_digest] for name, info in splits.items()},
+            "settings": [self.spacing, precision, self.pool],
+        }
+        if self.version > 1:
+            made_of["extraction"] = self.extraction
+        return msgspec.structs.replace(self, precision=precision, identity=identity_of(made_of))
+
+    def supersedes(self, other: "Manifest") -> bool:
+        """Whether this is what a later synprobe extracts in place of `other`."""
+
+        def request(of: Manifest) -> tuple[object, ...]:
+            splits = {name: info.digest for name, info in of.treebank.splits.items()}
+            return of.model.revision, splits, of.spacing, of.precision, of.pool
+
+        later = (self.extraction, self.version) > (other.extraction, other.version)
+        return later and request(self) == request(other)
 
     def planned_arrays(self, layers: Mapping[str, Sequence[int]]) -> dict[str, ArrayInfo]:
         """The arrays for these layers of each feature set."""
@@ -180,6 +192,10 @@ def feature_array(feature_set: str, split: str, layer: int) -> str:
 def encode_manifest(manifest: Manifest) -> bytes:
     fields = msgspec.to_builtins(manifest)
     fields["arrays"] = dict(sorted(fields["arrays"].items()))
+    if manifest.version == 1:  # byte for byte, so that the synprobe which made it still reads it
+        del fields["extraction"], fields["model"]["checkpoint"], fields["model"]["step"]
+        for name in ("source", "origins", "nonce_of"):
+            del fields["treebank"][name]
     return to_json(fields | {"checksum": identity_of(fields)})
 
 
@@ -193,4 +209,14 @@ def decode_manifest(content: bytes, source: object) -> Manifest:
         )
     if fields.pop("checksum", None) != identity_of(fields):
         raise ValueError("its checksum differs")
-    return msgspec.convert(fields, Manifest)
+    manifest = msgspec.convert(fields, Manifest)
+    if manifest.version == 1:
+        origins = _origins_in(manifest.treebank.notes)
+        manifest.treebank = msgspec.structs.replace(manifest.treebank, origins=origins)
+    return manifest
+
+
+def _origins_in(notes: Sequence[str]) -> dict[str, str]:
+    """Format 1 has them only as notes, such as `dev: 10% of all sentences, drawn with seed 0.`"""
+    parts = (note.removesuffix(".").partition(": ") for note in notes)
+    return {split: origin for split, _, origin in parts if split in SPLITS}

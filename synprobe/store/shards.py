@@ -12,8 +12,10 @@ from typing import Self
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.store.backends import backend_class
 from synprobe.store.cache import UNFINISHED_SUFFIX, DamagedChunkError, parse_manifest, read_checked
+from synprobe.store.claims import claimants
 from synprobe.store.manifest import MANIFEST, ArrayInfo, Manifest
-from synprobe.store.writer import JOURNAL, CacheWriter, locked
+from synprobe.store.usage import locked
+from synprobe.store.writer import JOURNAL, CacheWriter
 
 MAX_SHARDS = 1_000
 
@@ -73,6 +75,8 @@ def take_in_shards(writer: CacheWriter) -> None:
                 continue
             for feature_set, sample in journal.twins.items():
                 writer.claim_twin(feature_set, sample)
+            if not claimants(folder):
+                writer.give_up_claim()
             _copy(journal, folder, writer)
             writer.write_journal()
             if journal.arrays.keys() <= writer.manifest.arrays.keys():

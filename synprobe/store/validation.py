@@ -27,7 +27,8 @@ def _require(condition: object, problem: str) -> None:
 
 def check_manifest(manifest: Manifest) -> None:
     _require(manifest.backend in BACKENDS, f"unknown back end {manifest.backend!r}")
-    _require(set(manifest.treebank.splits) == set(SPLITS), "it does not have the three splits")
+    splits = set(manifest.treebank.splits)
+    _require(splits in (set(SPLITS), {"test"}), "it has neither the three splits nor test alone")
     fixed: dict[str, tuple[int | None, int, tuple[str, ...]]] = {}
     for split, counts in manifest.treebank.splits.items():
         fixed |= {
@@ -45,9 +46,10 @@ def check_manifest(manifest: Manifest) -> None:
 
 def _feature_layout(manifest: Manifest, name: str) -> tuple[int, int, tuple[str, ...]]:
     match = _FEATURE_ARRAY.fullmatch(name)
-    if match is None or int(match[2]) >= len(manifest.model.layers):
+    splits, layers = manifest.treebank.splits, manifest.model.layers
+    if match is None or match[1] not in splits or int(match[2]) >= len(layers):
         raise ValueError(f"{name[:80]!r} is no name of an array")
-    counts, width = manifest.treebank.splits[match[1]], manifest.model.layers[int(match[2])].width
+    counts, width = splits[match[1]], layers[int(match[2])].width
     return counts.words if manifest.pool else counts.tokens, width, ("float16", "float32")
 
 

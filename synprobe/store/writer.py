@@ -13,30 +13,36 @@ from typing import Any, cast
 
 import msgspec
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from synprobe.errors import CacheError, ModelError
+from synprobe.errors import CacheError, SynprobeError
 from synprobe.progress import notice
-from synprobe.store.backends import backend_class
+from synprobe.store.backends import BACKENDS, backend_class
 from synprobe.store.cache import (
     UNFINISHED_SUFFIX,
     Cache,
     DamagedChunkError,
+    DamagedManifestError,
     parse_manifest,
     read_checked,
 )
+from synprobe.store.claims import claimant, claimants, set_claimants
+from synprobe.store.containers import Container
 from synprobe.store.files import digest, format_size, write_whole
 from synprobe.store.manifest import (
     MANIFEST,
+    MAX_MANIFEST_BYTES,
     ArrayInfo,
     Dtype,
     Manifest,
     encode_manifest,
     is_same_twin,
 )
+from synprobe.store.usage import in_use
+from synprobe.store.usage import locked as locked
 
 JOURNAL = "journal.json"
+SPARE_MANIFEST = "manifest.spare"  # so that a damaged manifest does not cost the vectors
 _JOURNAL_SECONDS = 5
 
 Due = Callable[[str, ArrayInfo], set[int]]
@@ -48,10 +54,14 @@ class CacheWriter:
     def __init__(self, path: Path, wanted: Manifest, *, backend: str | None) -> None:
         self.path = path
         is_new = not path.exists() or (path.is_dir() and not any(path.iterdir()))
-        self._published = None if is_new else _same_cache(path, wanted, backend)
         self._folder = Path(f"{path}{UNFINISHED_SUFFIX}") if is_new else path
+        self._published = None if is_new else _same_cache(path, wanted, backend)
         _require_no_links(self._folder)
         journal = self._read_journal(wanted.identity, backend)
+        self._is_fresh = is_new and journal is None
+        sweep, earlier = claimant.get(), claimants(self._folder)
+        self._claimants = earlier | {sweep} if sweep and (earlier or self._is_fresh) else set()
+        self._record_claim()
         base = (
             self._published
             or journal
@@ -99,6 +109,11 @@ class CacheWriter:
                 "library versions; choose another --seed"
             )
 
+    def give_up_claim(self) -> None:
+        """The cache now holds a user's own work, so no sweep may delete it."""
+        self._claimants = set()
+        self._record_claim()
+
     def missing_chunks(self, name: str) -> set[int]:
         info = self.manifest.arrays[name]
         return {chunk for chunk in self.due(name, info) if not info.hashes[chunk]}
@@ -129,6 +144,7 @@ class CacheWriter:
 
     def write_journal(self) -> None:
         if self._folder.exists():
+            self._record_claim()
             listed = msgspec.structs.replace(
                 self.manifest, arrays=self._begun | self.manifest.arrays
             )
@@ -140,8 +156,8 @@ class CacheWriter:
         for pattern in (".*.tmp", "*.partial"):  # of writes that a crash cut short
             for stray in list(self._folder.rglob(pattern)):
                 stray.unlink()
-        if self.manifest != self._published:
-            write_whole(self._folder / MANIFEST, encode_manifest(self.manifest))
+        self._record_claim()
+        _publish(self._folder, self.manifest)
         if self._folder != self.path:
             with suppress(FileNotFoundError):
                 self.path.rmdir()
@@ -151,14 +167,23 @@ class CacheWriter:
             (self._folder / JOURNAL).unlink(missing_ok=True)
 
     def discard(self) -> None:
-        if self._published is None and not self._begun:
+        """Remove what this writer began, unless earlier work lies there too."""
+        if self._is_fresh:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    def holds_vectors(self) -> bool:
+        arrays = self.manifest.arrays.items()
+        return any(any(info.hashes) for name, info in arrays if name.startswith(("frz/", "rnd-")))
+
+    def _record_claim(self) -> None:
+        if self._folder.exists() and claimants(self._folder) != self._claimants:
+            set_claimants(self._folder, self._claimants)
 
     def _begin(self, name: str, info: ArrayInfo) -> None:
         if self._published and name in self._published.arrays:
             # Unlisted while it is rewritten, so that a crash leaves a smaller but valid cache.
             del self._published.arrays[name]
-            write_whole(self._folder / MANIFEST, encode_manifest(self._published))
+            _publish(self._folder, self._published)
         self._backend.create(name, info)
         self._to_create.remove(name)
 
@@ -191,11 +216,31 @@ def require_space(folder: Path, needed: int) -> None:
         )
 
 
+def _publish(folder: Path, manifest: Manifest) -> None:
+    content = encode_manifest(manifest)
+    for path in (folder / MANIFEST, *[folder / SPARE_MANIFEST] * (manifest.version > 1)):
+        if not path.is_file() or path.read_bytes() != content:
+            write_whole(path, content)
+
+
 def _same_cache(path: Path, wanted: Manifest, backend: str | None) -> Manifest:
-    cache = Cache(path)
-    found = cache.manifest
-    if cache.one_file:
-        raise CacheError(f"{path} is a one-file cache, which cannot change; import it first")
+    try:
+        cache = Cache(path)
+    except CacheError as error:
+        is_lost = isinstance(error, DamagedManifestError) or not (path / MANIFEST).exists()
+        if not (is_lost and path.is_dir() and (stand_in := _stand_in(path, wanted, backend))):
+            raise
+        notice(f"The manifest of {path} is damaged, and is written anew.")
+        found = stand_in
+    else:
+        found = cache.manifest
+        if cache.one_file:
+            raise CacheError(f"{path} is a one-file cache, which cannot change; import it first")
+    if wanted.supersedes(found):
+        raise CacheError(
+            f"{path} was extracted by an earlier synprobe, whose vectors are never mixed with "
+            "today's; it can still be probed, so choose another --cache for these"
+        )
     if found.identity != wanted.identity or backend not in (None, found.backend):
         raise CacheError(
             f"{path} holds another cache ({found.model.name} on {found.treebank.name}, "
@@ -204,25 +249,24 @@ def _same_cache(path: Path, wanted: Manifest, backend: str | None) -> Manifest:
     return found
 
 
+def _stand_in(path: Path, wanted: Manifest, backend: str | None) -> Manifest | None:
+    """For a damaged manifest: its spare; or else an empty one, if this folder is surely that
+    of the wanted cache."""
+    with suppress(OSError, CacheError):
+        return parse_manifest(Container(path).read(SPARE_MANIFEST, MAX_MANIFEST_BYTES), path)
+    evidence = path.name.encode()
+    with suppress(OSError), (path / MANIFEST).open("rb") as remains:
+        evidence += remains.read(200)
+    held = [name for name in BACKENDS if (path / backend_class(name).folder).is_dir()]
+    if wanted.identity[:10].encode() not in evidence or not held:
+        return None
+    return msgspec.structs.replace(wanted, backend=backend or held[0], arrays={}, twins={})
+
+
 def _require_no_links(folder: Path) -> None:
     for path in (folder, *folder.rglob("*")):
         if path.is_symlink():
             raise CacheError(f"{path} is a link, and a cache may hold none")
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        notice(f"Waiting for another process that is writing {path}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager
@@ -245,14 +289,14 @@ def writing_part(path: Path, manifest: Manifest, due: Due) -> Iterator[CacheWrit
 @contextmanager
 def _journalled(path: Path, manifest: Manifest, backend: str | None) -> Iterator[CacheWriter]:
     path = path.resolve()
-    with locked(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with in_use(path), locked(path):
         writer = CacheWriter(path, manifest, backend=backend)
         try:
             yield writer
-        except (ModelError, DamagedChunkError):  # the same command would only fail again
-            writer.discard()
-            raise
-        except BaseException:
-            with suppress(OSError):
+        except BaseException as error:
+            if isinstance(error, SynprobeError) and not writer.holds_vectors():
+                writer.discard()  # the same command may only fail again
+            with suppress(OSError, MemoryError):
                 writer.write_journal()
             raise

@@ -78,6 +78,6 @@ def test_a_damaged_chunk_is_named_and_then_mended(spec):
 
 
 def test_a_newer_format_gets_a_clear_message(tmp_path):
-    written(tmp_path, "manifest.json", json.dumps({"version": 2, "unheard": "of"}))
+    written(tmp_path, "manifest.json", json.dumps({"version": 99, "unheard": "of"}))
     with pytest.raises(CacheError, match="upgrade synprobe"):
         Cache(tmp_path)

@@ -1,0 +1,71 @@
+"""Who is using a cache. Locks lie beside it, and end with their process, however that ends."""
+
+import glob
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from synprobe.progress import notice
+
+_own_marks: set[Path] = set()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One writer of `path` at a time."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(_beside(path, "lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        notice(f"Waiting for another process that is writing {path}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def in_use(cache: str | Path) -> Iterator[None]:
+    """Keep a cache's folder from removal while the block runs. It need not exist yet. Any
+    number of processes can hold this at once, and a writer is not held up by it."""
+    path = Path(cache).resolve()
+    mark = _beside(path, f"user-{secrets.token_hex(6)}")
+    with ExitStack() as held:
+        if not path.is_file():
+            with suppress(OSError), _gate(path):  # a cache on a read-only disk is read unmarked
+                held.callback(mark.unlink, missing_ok=True)
+                held.enter_context(FileLock(mark, thread_local=False))
+                _own_marks.add(mark)
+                held.callback(_own_marks.discard, mark)
+        yield
+
+
+@contextmanager
+def keeping_users_out(path: Path, *, count_own: bool) -> Iterator[bool]:
+    """Whether the cache is unused. Nobody begins to use it while the block runs.
+    `count_own` says whether a use by this very process counts."""
+    with _gate(path):
+        marks = set(path.parent.glob(glob.escape(_beside(path, "user-").name) + "*"))
+        yield not any(count_own if mark in _own_marks else _is_held(mark) for mark in marks)
+
+
+def _is_held(mark: Path) -> bool:
+    try:
+        FileLock(mark).acquire(timeout=0).lock.release()
+    except (Timeout, PermissionError):
+        return True
+    mark.unlink(missing_ok=True)  # its process was killed
+    return False
+
+
+def _gate(path: Path) -> FileLock:
+    return FileLock(_beside(path, "gate"))
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}.{suffix}")
