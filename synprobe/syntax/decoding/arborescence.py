@@ -141,9 +141,10 @@ def _find(leader: _Integers, group: int) -> int:
 @compiled
 def _sift(heaps: _Integers, scores: _Floats, word: int, place: int, size: int) -> None:
     column = heaps[word, place]
-    while (child := 2 * place + 1) < size:
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
         if child + 1 < size:
-            child += scores[word, heaps[word, child + 1]] > scores[word, heaps[word, child]]
+            child += int(scores[word, heaps[word, child + 1]] > scores[word, heaps[word, child]])
         if scores[word, heaps[word, child]] <= scores[word, column]:
             break
         heaps[word, place] = heaps[word, child]
