@@ -103,7 +103,8 @@ def _curve(axes: Axes, series: Series, setup: str, path: Sequence[str], **style:
     bands = [b for seeds in points.values() if has_interval and (b := seeds.interval(*path[:-1]))]
     if setup == "noise":
         axes.axhline(values[0], **style).set_marker("")
-        axes.axhspan(*bands[0], color=style["color"], alpha=0.1, linewidth=0)
+        for band in bands[:1]:
+            axes.axhspan(*band, color=style["color"], alpha=0.1, linewidth=0)
         return
     axes.plot(list(points), values, **style)
     if len(bands) > 1:

@@ -36,7 +36,7 @@ def results_frame(records: Iterable[Record]) -> "pandas.DataFrame":
 
     rows = [
         {key: value for key, value in record.items() if key not in ("analyses", "ci")}
-        | {"ci_low": record["ci"][0], "ci_high": record["ci"][1]}
+        | dict(zip(("ci_low", "ci_high"), record["ci"] or (None, None), strict=True))
         for record in records
     ]
     frame = pandas.json_normalize(rows, max_level=1)

@@ -1,5 +1,6 @@
 """Results: one JSON file a run, with its predicted trees beside it."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,13 +8,16 @@ import msgspec
 from msgspec import Meta, Struct
 
 from synprobe.errors import SynprobeError
-from synprobe.store.files import identity_of, slug, write_whole
+from synprobe.progress import notice
+from synprobe.store.caveats import caveats
+from synprobe.store.files import digest, identity_of, slug, write_whole
 
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 
 Record = dict[str, Any]
 # No path, so that a result from elsewhere cannot bring another file into a report.
-FileName = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z")]
+FileName = Annotated[str, Meta(pattern=r"\A\w[\w.-]*\Z", max_length=200)]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
 class Run(Struct, kw_only=True, frozen=True):
@@ -79,6 +83,8 @@ class Sample(Struct, kw_only=True, frozen=True):
 
 
 class Result(Struct, kw_only=True, frozen=True):
+    """What is stored of one run. docs/results.md describes the fields."""
+
     format: Literal["synprobe-result"] = "synprobe-result"
     version: int = RESULT_VERSION
     run: Run
@@ -109,36 +115,64 @@ class Result(Struct, kw_only=True, frozen=True):
     mdl: DescriptionLength | None = None
     conditional: Conditional | None = None
     bits: list[float] | None = None  # per test sentence: the code length of its gold labels
-    counts: list[tuple[int, int, int]]  # per test sentence: matched, gold, predicted
+    counts: list[tuple[Count, Count, Count]]  # per test sentence: matched, gold, predicted
     predictions: FileName  # a file name, beside the result's
     gold: FileName | None = None  # likewise: the trees that were scored against
-    kept: FileName | None = None  # the trained probe, in the workspace's probes folder
+    kept: FileName | None = None  # the trained probe, in the workspace's probes folder or here
+    checksums: dict[str, str] = {}  # of `predictions` and `gold`; the store fills them
     created: str | None = None  # ISO 8601, UTC
     versions: dict[str, str]
     seconds: float
 
 
+class DamagedResultError(SynprobeError):
+    """A file among the results that is cut off, or is no result at all."""
+
+
 class ResultStore:
+    """A folder of results."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._named: set[str] = set()
 
     def path(self, run: Run) -> Path:
         return self.folder / f"{run.name}.json"
 
     def find(self, run: Run) -> Result | None:
+        """The run's result, if it is there and whole, with its predicted and gold trees."""
         if not self.path(run).exists():
             return None
-        result = read_result(self.path(run))
-        names = filter(None, (result.predictions, result.gold))
-        return result if all((self.folder / name).exists() for name in names) else None
+        try:
+            result = read_result(self.path(run))
+            require_whole_trees(result, self.folder)
+        except DamagedResultError as error:
+            if run.name not in self._named:
+                self._named.add(run.name)
+                notice(f"{error}; that run counts as not done.")
+            return None
+        return result
 
     def save(self, result: Result, files: dict[str, str]) -> None:
+        """Store `files` by name, then the result. Its gold trees may be stored already."""
         for name, text in files.items():
             write_whole(self.folder / name, text.encode())
+        checksums = {name: _checksum(self.folder / name) for name in tree_files(result)}
+        result = msgspec.structs.replace(result, checksums=checksums)
         write_whole(self.path(result.run), msgspec.json.encode(result) + b"\n")
 
     def paths(self) -> list[Path]:
         return sorted(self.folder.glob("[!.]*.json"))
+
+    def records(self) -> list[Record]:
+        """All that can be read. Any other file is named, and left out."""
+        records = []
+        for path in self.paths():
+            try:
+                records.append(as_record(read_result(path), path))
+            except SynprobeError as error:
+                notice(f"{error}; it is left out.")
+        return records
 
     def locate(self, name: str | Path) -> Path:
         """A result by its path, or by its name here. The start of a name is enough."""
@@ -151,26 +185,80 @@ class ResultStore:
         return found[0]
 
 
+def tree_files(result: Result) -> list[str]:
+    return [name for name in (result.predictions, result.gold) if name]
+
+
+def require_whole_trees(result: Result, folder: Path) -> None:
+    """Refuse predicted or gold trees that are no longer as they were stored."""
+    for name in tree_files(result):
+        if not (folder / name).is_file():
+            raise DamagedResultError(f"{folder / name} is missing")
+        if name in result.checksums and _checksum(folder / name) != result.checksums[name]:
+            raise DamagedResultError(f"{folder / name} is damaged (its checksum differs)")
+
+
+def _checksum(path: Path) -> str:
+    status = path.stat()
+    return _digest_of(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=64)  # a thousand results can share their gold trees
+def _digest_of(path: Path, state: tuple[int, ...]) -> str:
+    return digest(path.read_bytes())
+
+
+def kept_path(result: Result, path: Path) -> Path | None:
+    """Where the trained probe of the result at `path` is, or would be."""
+    if result.kept is None:
+        return None
+    beside = path.with_name(result.kept)
+    return beside if beside.exists() else path.absolute().parents[1] / "probes" / result.kept
+
+
 def as_record(result: Result, path: Path) -> Record:
     """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
-    fields: Record = msgspec.json.decode(msgspec.json.encode(result))
-    for key in ("format", "version", "counts", "bits"):
+    result = _completed(result, path)
+    slim = msgspec.structs.replace(result, counts=[], bits=None)
+    fields: Record = msgspec.json.decode(msgspec.json.encode(slim))
+    for key in ("format", "counts", "bits", "checksums"):
         del fields[key]
+    kept = kept_path(result, path)
     paths = {
         "predictions": str(path.parent / result.predictions),
         "gold": result.gold and str(path.parent / result.gold),
+        "kept": kept and str(kept),
         "result": str(path),
     }
-    return {"name": path.stem, **fields.pop("run"), **fields, **paths}
+    record = {"name": path.stem, **fields.pop("run"), **fields, **paths}
+    return record | {"caveats": caveats(record)}
 
 
 def read_result(path: Path) -> Result:
+    """The result in this file, of any released format."""
     try:
-        result = msgspec.json.decode(path.read_bytes(), type=Result)
-    except msgspec.DecodeError as error:
-        raise SynprobeError(
-            f"{path} is damaged or comes from a newer synprobe ({error}); redo it with --force"
-        ) from None
-    if result.version > RESULT_VERSION:
-        raise SynprobeError(f"{path} comes from a newer synprobe; upgrade synprobe")
-    return result
+        return _completed(decode_result(path.read_bytes(), path), path)
+    except (OSError, msgspec.ValidationError) as error:
+        raise DamagedResultError(f"{path} cannot be read ({error})") from None
+
+
+class _Header(Struct):
+    format: Literal["synprobe-result"]
+    version: int
+
+
+def decode_result(content: bytes, source: object) -> Result:
+    try:
+        if msgspec.json.decode(content, type=_Header).version > RESULT_VERSION:
+            raise SynprobeError(f"{source} comes from a newer synprobe, which you need to read it")
+        return msgspec.json.decode(content, type=Result)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise DamagedResultError(f"{source} is damaged, or is no result ({error})") from None
+
+
+def _completed(result: Result, path: Path) -> Result:
+    if result.title:
+        return result
+    from synprobe.store.result_migration import completed
+
+    return msgspec.convert(completed(msgspec.to_builtins(result), path), Result)

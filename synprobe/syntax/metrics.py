@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from synprobe.syntax.trees import Bracket, ConstituentTree, DependencyTree, TreeKind
 
 BOOTSTRAP_SAMPLES = 2_000
+# With fewer, a percentile interval is far too narrow; with one, it has no width at all.
+FEWEST_SENTENCES = 20
 UUAS = "UUAS (without punctuation)"
 _CONTENT_RELATIONS = frozenset(
     {"acl", "advcl", "advmod", "amod", "appos", "ccomp", "compound", "conj", "csubj", "dep"}
@@ -48,27 +50,53 @@ class Counts:
         rows = self.rows.astype(np.float64)
         return _f1(np.concatenate([part @ rows for part in _samples(len(rows), draw)]))
 
-    def interval(self) -> tuple[float, float]:
-        return _interval(self.resampled())
+    @property
+    def can_be_resampled(self) -> bool:
+        """Whether enough sentences hold something to score."""
+        return bool(np.count_nonzero(self.rows[:, 1]) >= FEWEST_SENTENCES)
+
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% percentile interval, or None for too few sentences."""
+        return _interval(self.resampled()) if self.can_be_resampled else None
 
 
 class Difference(NamedTuple):
+    """Too few sentences give neither an interval nor p."""
+
     difference: float
-    ci: tuple[float, float]
-    p: float
+    ci: tuple[float, float] | None
+    p: float | None
 
 
 def paired_test(first: Sequence[Counts], second: Sequence[Counts], draws: int = 1) -> Difference:
     """First minus second, each the mean of its seeds. p is two-sided: the share of samples
     that lie as far from the difference as that lies from zero."""
+    return contrast_test([first], [second], draws)
+
+
+def contrast_test(
+    added: Sequence[Sequence[Counts]], subtracted: Sequence[Sequence[Counts]], draws: int = 1
+) -> Difference:
+    """The paired test of a sum of scores. Two gaps, a - b and c - d, differ by a + d - b - c."""
 
     def gap(score: Callable[[Counts], Any]) -> Any:
-        return np.mean([*map(score, first)], axis=0) - np.mean([*map(score, second)], axis=0)
+        plus, minus = (
+            sum(np.mean([*map(score, seeds)], axis=0) for seeds in side)
+            for side in (added, subtracted)
+        )
+        return plus - minus
 
     observed = float(gap(lambda counts: counts.f1))
+    if not added[0][0].can_be_resampled:
+        return Difference(observed, None, None)
     gaps = np.concatenate([gap(partial(Counts.resampled, draw=draw)) for draw in range(draws)])
     extreme = np.count_nonzero(np.abs(gaps - observed) >= abs(observed))
     return Difference(observed, _interval(gaps), float(extreme + 1) / (len(gaps) + 1))
+
+
+def is_floor(p: float, draws: int = 1) -> bool:
+    """Whether no sample was as extreme, so that p is only known to lie under 1 / samples."""
+    return p < 1 / (draws * BOOTSTRAP_SAMPLES)
 
 
 @lru_cache(maxsize=2)
