@@ -31,10 +31,23 @@ DeviceMap = Annotated[
     str | None,
     Option(
         "--device-map",
-        help="Spread the model: auto, or limits such as 0=20GB,1=20GB,cpu=60GB. "
-        "Default: spread it only if it does not fit its GPU.",
+        help="Spread the model over several GPUs: auto, or limits such as 0=20GB,1=20GB. "
+        "Default: --device alone.",
         rich_help_panel=options.RUNNING,
     ),
+]
+Memory = Annotated[
+    str | None,
+    Option(
+        "--memory",
+        help="Memory to stay within, such as 2GB: the GPU's, or on a CPU the whole process's. "
+        "A model that does not fit is streamed. Default: what is free.",
+        rich_help_panel=options.RUNNING,
+    ),
+]
+Nonce = Annotated[
+    bool,
+    Option("--nonce", help="Also cache the test split with its content words swapped for others."),
 ]
 
 
@@ -45,6 +58,8 @@ class ExtractionOptions:
     spacing: Spacing = ExtractSpec.spacing
     device: options.Device = ExtractSpec.device
     precision: options.Precision = ExtractSpec.precision
+    memory: Memory = ExtractSpec.memory
+    nonce: Nonce = ExtractSpec.nonce
     device_map: DeviceMap = ExtractSpec.device_map
     batch_tokens: options.BatchTokens = ExtractSpec.batch_tokens
     trust_remote_code: options.TrustRemoteCode = ExtractSpec.trust_remote_code

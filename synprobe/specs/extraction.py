@@ -10,6 +10,7 @@ from synprobe.specs.treebank import TreebankSpec
 from synprobe.specs.values import (
     CACHED_SETUPS,
     Precision,
+    parse_size,
     require_choices,
     require_positive,
     require_seeds,
@@ -44,6 +45,9 @@ class ExtractSpec:
     device: str = "auto"
     device_map: str | None = None
     batch_tokens: int | None = None
+    memory: str | None = None  # of the device, or on a CPU of the process; by default what is free
+    nonce: bool = False  # also a cache of the test split with its content words swapped
+    checkpoint: str | None = None  # its name in the cache; by default its revision's or folder's
     trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
@@ -60,3 +64,5 @@ class ExtractSpec:
         require_choice("pooling", self.pool or "first", get_args(StoredPool))
         require_choice("precision", self.precision, get_args(Precision))
         require_positive("batch-tokens", self.batch_tokens)
+        if self.memory is not None:
+            parse_size(self.memory)

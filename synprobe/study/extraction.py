@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from synprobe.extract.cache_design import CacheDesign
 from synprobe.extract.dump import SplitDump
 from synprobe.extract.encoder import Encoder
 from synprobe.extract.loading import LoadedModel, resolve_model
@@ -17,7 +18,6 @@ from synprobe.store.manifest import feature_array, feature_set_name
 from synprobe.store.shards import Shard, all_finished, listed_arrays, take_in_shards
 from synprobe.store.workspace import Workspace
 from synprobe.store.writer import CacheWriter, writing, writing_part
-from synprobe.study.cache_design import CacheDesign
 from synprobe.syntax.loading import whole_treebank
 from synprobe.syntax.treebank import Treebank
 

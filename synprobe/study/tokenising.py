@@ -1,44 +1,5 @@
-"""A treebank as a cache stores it: tokenised, digested and laid out as arrays."""
+"""Moved to `synprobe.extract.tokenising`."""
 
-import json
-from collections.abc import Mapping
-from typing import Any
+from synprobe.extract.tokenising import token_arrays, token_digest, tokenise_treebank
 
-import numpy as np
-from numpy.typing import NDArray
-
-from synprobe.extract.text import build_text, is_unspaced
-from synprobe.extract.tokens import Aligner, TokenisedSplit
-from synprobe.store.files import as_column, digest
-from synprobe.syntax.treebank import Treebank
-
-
-def tokenise_treebank(
-    treebank: Treebank, aligner: Aligner, *, natural: bool, word_rows: bool
-) -> dict[str, TokenisedSplit]:
-    unspaced = is_unspaced(treebank.splits["train"])
-    return {
-        split: aligner.tokenise(
-            [build_text(sentence, natural=natural, unspaced=unspaced) for sentence in sentences],
-            word_rows=word_rows,
-        )
-        for split, sentences in treebank.splits.items()
-    }
-
-
-def token_digest(split: TokenisedSplit) -> str:
-    alignment = split.alignment
-    return digest(np.concatenate([split.ids, alignment.sentences.ravel(), alignment.words.ravel()]))
-
-
-def token_arrays(splits: Mapping[str, TokenisedSplit], aligner: Aligner) -> dict[str, NDArray[Any]]:
-    arrays: dict[str, NDArray[Any]] = {}
-    for name, split in splits.items():
-        pieces = [(id_, aligner.piece(id_)) for id_ in np.unique(split.ids).tolist()]
-        arrays |= {
-            f"alignment/{name}/sentences": split.alignment.sentences,
-            f"alignment/{name}/words": split.alignment.words,
-            f"text/{name}/token_ids": split.ids[:, None],
-            f"text/{name}/pieces": as_column(json.dumps(pieces).encode()),
-        }
-    return arrays
+__all__ = ["token_arrays", "token_digest", "tokenise_treebank"]

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from synprobe.errors import CacheError
+from synprobe.extract.cache_design import CacheDesign
 from synprobe.extract.loading import LoadedModel, resolve_model
 from synprobe.extract.models import ModelSource
 from synprobe.extract.tokens import Aligner
@@ -13,7 +14,6 @@ from synprobe.store.cache import parse_manifest
 from synprobe.store.files import digest, identity_of, versions, write_whole
 from synprobe.store.manifest import Manifest, ModelInfo, encode_manifest
 from synprobe.store.workspace import Workspace
-from synprobe.study.cache_design import CacheDesign
 from synprobe.syntax.loading import whole_treebank
 from synprobe.syntax.published import published_folder
 from synprobe.syntax.treebank import Treebank, serialise_sentences

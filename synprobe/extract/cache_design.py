@@ -1,14 +1,18 @@
 """What the cache of one model on one treebank looks like, before any vector is computed."""
 
-from synprobe.extract.text import is_unspaced
+from synprobe.extract.tokenising import (
+    is_unspaced_treebank,
+    token_arrays,
+    token_digest,
+    tokenise_treebank,
+)
 from synprobe.extract.tokens import Aligner, TokenisedSplit
 from synprobe.progress import notice
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.values import Pool
 from synprobe.store.files import as_column, digest, printable, versions
 from synprobe.store.manifest import Manifest, ModelInfo, SplitInfo, TreebankInfo
-from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank
-from synprobe.syntax.treebank import Treebank, serialise_sentences
+from synprobe.syntax.treebank import OFFICIAL, Treebank, serialise_sentences
 
 
 class CacheDesign:
@@ -23,12 +27,12 @@ class CacheDesign:
         usual_pool: Pool | None = "first" if model.unit == "character" else None
         pool = None if spec.pool == "none" else spec.pool or usual_pool
         natural = spec.spacing == "natural" or (
-            spec.spacing == "auto" and model.causal and is_unspaced(treebank.splits["train"])
+            spec.spacing == "auto" and model.causal and is_unspaced_treebank(treebank)
         )
         self.splits = tokenise_treebank(
             treebank, aligner, natural=natural, word_rows=pool is not None
         )
-        contents = {name: serialise_sentences(s) for name, s in treebank.splits.items()}
+        contents = {name: serialise_sentences(treebank.splits[name]) for name in self.splits}
         self.text_arrays = token_arrays(self.splits, aligner) | {
             f"text/{split}/sentences": as_column(content) for split, content in contents.items()
         }
@@ -44,6 +48,12 @@ class CacheDesign:
                 splits={
                     name: _split_info(split, contents[name], model.window)
                     for name, split in self.splits.items()
+                },
+                source=treebank.source,
+                origins={
+                    name: printable(origin)
+                    for name, origin in treebank.origins.items()
+                    if origin != OFFICIAL and name in self.splits
                 },
             ),
             spacing="natural" if natural else "spaced",
