@@ -79,6 +79,8 @@ class ModelInfo(Struct, kw_only=True, frozen=True):
     window: int  # tokens in one pass, prefix and suffix aside
     checkpoint: Line | None = None  # the name of its revision or folder, such as step1000
     step: int | None = None  # the training step in that name
+    base: Digest | None = None  # for an adapter, the revision of the model under it
+    architecture: Digest | None = None  # of its config and code; such models share their twins
 
 
 class SplitInfo(Struct, kw_only=True, frozen=True):
@@ -116,6 +118,8 @@ class Manifest(Struct, kw_only=True):
     extraction: int = 1  # raised whenever a change of code changes the vectors
     versions: dict[str, str]
     twins: dict[str, list[float]] = {}  # a few weights of each random model, to tell them apart
+    # For a feature set whose batches were cut to fit memory, the size that a resumed run keeps
+    batch_tokens: dict[str, Size] = {}
     arrays: dict[str, ArrayInfo]
 
     @property
@@ -145,6 +149,8 @@ class Manifest(Struct, kw_only=True):
         }
         if self.version > 1:
             made_of["extraction"] = self.extraction
+        if model.base:
+            made_of["base"] = model.base
         return msgspec.structs.replace(self, precision=precision, identity=identity_of(made_of))
 
     def supersedes(self, other: "Manifest") -> bool:
@@ -152,7 +158,7 @@ class Manifest(Struct, kw_only=True):
 
         def request(of: Manifest) -> tuple[object, ...]:
             splits = {name: info.digest for name, info in of.treebank.splits.items()}
-            return of.model.revision, splits, of.spacing, of.precision, of.pool
+            return of.model.revision, of.model.base, splits, of.spacing, of.precision, of.pool
 
         later = (self.extraction, self.version) > (other.extraction, other.version)
         return later and request(self) == request(other)
@@ -193,9 +199,13 @@ def encode_manifest(manifest: Manifest) -> bytes:
     fields = msgspec.to_builtins(manifest)
     fields["arrays"] = dict(sorted(fields["arrays"].items()))
     if manifest.version == 1:  # byte for byte, so that the synprobe which made it still reads it
-        del fields["extraction"], fields["model"]["checkpoint"], fields["model"]["step"]
-        for name in ("source", "origins", "nonce_of"):
-            del fields["treebank"][name]
+        for part, names in (
+            (fields, ("extraction", "batch_tokens")),
+            (fields["model"], ("checkpoint", "step", "base", "architecture")),
+            (fields["treebank"], ("source", "origins", "nonce_of")),
+        ):
+            for name in names:
+                del part[name]
     return to_json(fields | {"checksum": identity_of(fields)})
 
 

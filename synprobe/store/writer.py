@@ -72,6 +72,7 @@ class CacheWriter:
             base,
             arrays=dict(self._published.arrays) if self._published else {},
             twins=(journal.twins if journal else {}) | base.twins,
+            batch_tokens=base.batch_tokens | (journal.batch_tokens if journal else {}),
         )
         self._backend = backend_class(base.backend)(self._folder, one_file=False)
         # Which of an array's chunks are this writer's to write

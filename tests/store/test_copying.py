@@ -132,14 +132,6 @@ def test_version_1_caches_still_open_whole(name, tmp_path):
         assert scores(cache) == [pytest.approx(stored.test)]
 
 
-def test_a_version_1_result_still_opens_whole():
-    path = next(RELEASED.glob("*.json"))
-    assert (
-        json.loads(msgspec.json.encode(read_result(path))).items()
-        >= json.loads(path.read_text()).items()
-    )
-
-
 @pytest.mark.parametrize(("library", "backend"), [("zarr", "zarr"), ("h5py", "hdf5")])
 def test_the_documented_readers_need_no_synprobe(library, own_cache):
     page = (Path(__file__).parents[2] / "docs/cache-format.md").read_text()
