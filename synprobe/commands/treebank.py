@@ -11,10 +11,20 @@ from typer import Argument, Option
 import synprobe
 from synprobe.commands import options
 from synprobe.commands.groups import taking
-from synprobe.commands.treebank_options import Charset, Dialect, TreebankOptions, treebank_spec
+from synprobe.commands.treebank_options import (
+    Charset,
+    Dialect,
+    SkipFaulty,
+    TreebankOptions,
+    treebank_spec,
+)
 from synprobe.specs.treebank import TreebankSpec
 
 app = typer.Typer(help="Inspect treebanks and encodings.", no_args_is_help=True)
+
+Replace = Annotated[
+    bool, Option("--force", help="Replace --out even if synprobe did not write it, or reads it.")
+]
 
 
 @app.command()
@@ -39,9 +49,14 @@ def encode(
     out: options.Out = None,
     dialect: Dialect = TreebankSpec.dialect,
     charset: Charset = TreebankSpec.charset,
+    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty,
+    force: Replace = False,
 ) -> None:
     """Write trees as word and label rows. Default encoding: 2-planar, or levels."""
-    _write(synprobe.encode_trees(trees, encoding, dialect=dialect, charset=charset), out)
+    text = synprobe.encode_trees(
+        trees, encoding, dialect=dialect, charset=charset, skip_faulty=skip_faulty
+    )
+    _write(text, out, inputs=[trees], force=force)
 
 
 @app.command()
@@ -54,16 +69,20 @@ def decode(
     out: options.Out = None,
     dialect: Dialect = TreebankSpec.dialect,
     charset: Charset = TreebankSpec.charset,
+    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty,
+    force: Replace = False,
 ) -> None:
     """Turn any labels into valid trees."""
-    text = synprobe.decode_labels(labels, encoding, gold=gold, dialect=dialect, charset=charset)
-    _write(text, out)
+    text = synprobe.decode_labels(
+        labels, encoding, gold=gold, dialect=dialect, charset=charset, skip_faulty=skip_faulty
+    )
+    _write(text, out, inputs=[labels, gold], force=force)
 
 
-def _write(text: str, out: Path | None) -> None:
-    from synprobe.store.files import write_whole
+def _write(text: str, out: Path | None, *, inputs: list[Path | None], force: bool) -> None:
+    from synprobe.store.outputs import write_output
 
     if out is None:
         sys.stdout.buffer.write(text.encode())
     else:
-        write_whole(out, text.encode())
+        write_output(out, text.encode(), inputs=inputs, force=force)

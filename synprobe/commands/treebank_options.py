@@ -14,7 +14,7 @@ Treebank = Annotated[
     str | None,
     Option(
         "--treebank",
-        help="A folder, one file, or a name to download: UD_Welsh-CCG@2.9, gum, keyaki. "
+        help="A folder, one file, or a name to download: UD_Welsh-CCG@2.9, gum, keyaki, craft. "
         "Default: the bundled synthetic sample.",
         rich_help_panel=_TREEBANK,
     ),
@@ -26,8 +26,8 @@ Dialect = Annotated[
     str | None,
     Option(
         "--dialect",
-        help="Of bracketed trees: ptb, ctb, spmrl, gum, keyaki, icepahc or penn-historical. "
-        "Default: by the evidence in the files.",
+        help="Of bracketed trees: ptb, switchboard, ctb, spmrl, gum, keyaki, icepahc or "
+        "penn-historical. Default: by the evidence in the files.",
         rich_help_panel=_TREEBANK,
     ),
 ]
@@ -46,6 +46,14 @@ MaxSentences = Annotated[
         rich_help_panel=_TREEBANK,
     ),
 ]
+SkipFaulty = Annotated[
+    bool,
+    Option(
+        "--skip-faulty",
+        help="Leave out, and count, sentences whose trees are faulty.",
+        rich_help_panel=_TREEBANK,
+    ),
+]
 
 
 class TreebankOptions:
@@ -57,6 +65,7 @@ class TreebankOptions:
     charset: Charset = TreebankSpec.charset
     split_seed: SplitSeed = TreebankSpec.split_seed
     max_sentences: MaxSentences = TreebankSpec.max_sentences
+    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty
 
 
 def treebank_spec(given: dict[str, Any]) -> TreebankSpec:

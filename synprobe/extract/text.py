@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from synprobe.syntax.surface import surface_spacing
 from synprobe.syntax.trees import Sentence
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, CJK punctuation, kana, Han and full-width forms
@@ -27,11 +28,16 @@ def is_unspaced(sentences: Sequence[Sentence]) -> bool:
     return 2 * sum(_UNSPACED.match(word) is not None for word in words) > len(words)
 
 
-def build_text(sentence: Sentence, *, natural: bool, unspaced: bool) -> Text:
+def build_text(sentence: Sentence, *, natural: bool, unspaced: bool, surface: bool = True) -> Text:
+    """With a space after each word, or if `natural` as the sentence was written.
+
+    Without `surface`, natural spacing follows SpaceAfter alone, as in caches of format 1.
+    """
     words = sentence.words
     spaces: Sequence[bool] = [True] * len(words)
-    if natural and sentence.space_after is not None:
-        spaces = sentence.space_after
+    known = surface_spacing(sentence).space_after if natural and surface else sentence.space_after
+    if natural and known is not None:
+        spaces = known
     elif natural and unspaced:
         spaces = [_is_latin(a[-1]) and _is_latin(b[0]) for a, b in pairwise([*words, " "])]
     starts, stops = [], []

@@ -36,6 +36,7 @@ def summarise_treebank(treebank: Treebank) -> dict[str, Any]:
         "synthetic": treebank.synthetic,
         "dialect": treebank.dialect,
         "removed": dict(treebank.removed),
+        "left_out": dict(treebank.left_out),
         "also_in_train": treebank.overlap(),
         "splits": splits,
         "notes": treebank.notes(),

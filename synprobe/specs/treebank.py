@@ -23,6 +23,7 @@ class TreebankSpec:
     charset: str = "utf-8-sig"
     split_seed: int = 0
     max_sentences: int | None = None
+    skip_faulty: bool = False  # leave out, and count, sentences that would stop the run
 
     def __post_init__(self) -> None:
         require_positive("max-sentences", self.max_sentences)

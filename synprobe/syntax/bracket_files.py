@@ -7,90 +7,89 @@ from pathlib import Path
 from typing import Any
 
 from synprobe.errors import FileError
-from synprobe.specs.treebank import MAX_TREE_DEPTH
-from synprobe.syntax.dialects import SGML_LINE, Dialect
-from synprobe.syntax.text_files import require_sentence_length
+from synprobe.syntax.bracket_sources import bracket_hint, tree_sources
+from synprobe.syntax.dialects import SGML_LINE, SPLIT_MARKS, Dialect
+from synprobe.syntax.escapes import escape_leaf, has_escapes, unescape, unescape_historical
+from synprobe.syntax.text_files import FaultySentence, require_sentence_length
 from synprobe.syntax.trees import TOP, Bracket, ConstituentTree, Sentence
+
+__all__ = ["FAILED_PARSE", "escape_leaf", "format_brackets", "parse_brackets"]
 
 FAILED_PARSE = "(())"
 _WRAPPERS = ("ROOT", TOP)
 _SYMBOL = r"[^ \t\n\r()]+"  # nltk's own pattern would split at NBSP and drop U+3000
-_UNESCAPED = {
-    "-LRB-": "(",
-    "-RRB-": ")",
-    "-LSB-": "[",
-    "-RSB-": "]",
-    "-LCB-": "{",
-    "-RCB-": "}",
-    "\\/": "/",
-    "\\*": "*",
-}
-_ESCAPE = re.compile("|".join(map(re.escape, _UNESCAPED)))
-_ESCAPED = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r", "_"))
+_NO_TREE = re.compile(r"[\s()]*[^\s()]*[\s()]*")  # as parsers write a failure: (()) or (ROOT)
+_COPYRIGHT_LINE = re.compile(r"(?m)^\*x\*.*$")  # heads each file of Brown and Switchboard
+
+
+class _BadNode(ValueError):
+    def __init__(self, problem: str, pattern: str) -> None:
+        super().__init__(problem)
+        self.pattern = pattern  # finds the node in its tree's text
 
 
 def parse_brackets(
     text: str, path: Path, dialect: Dialect, removed: Counter[str]
-) -> Iterator[tuple[int, Sentence | None]]:
-    """Each tree with the line where it starts; None for a tree that holds no word."""
-    from nltk import Tree  # over a second to import
-
+) -> Iterator[tuple[int, Sentence | FaultySentence | None]]:
+    """Each tree, or its fault, with the line where it starts; None for one that holds no word."""
     if dialect.has_sgml:
         text, removed["SGML lines"] = SGML_LINE.subn("", text)
-    for line, source in _tree_sources(text, path):
-        parsed = Tree.fromstring(source, node_pattern=_SYMBOL, leaf_pattern=_SYMBOL)
-        try:
-            tree = _normalise(parsed, dialect, removed) if parsed.leaves() else None
-        except ValueError as error:
-            raise FileError(path, line, f"in the tree that starts here, {error}") from None
-        if tree is None:
-            yield line, None
+    text, removed["copyright lines"] = _COPYRIGHT_LINE.subn("", text)
+    for line, source in tree_sources(text, path):
+        if isinstance(source, FaultySentence):
+            yield line, source
             continue
+        try:
+            yield line, _parse(source, path, line, dialect, removed)
+        except FaultySentence as fault:
+            yield line, fault
+
+
+def _parse(
+    source: str, path: Path, line: int, dialect: Dialect, removed: Counter[str]
+) -> Sentence | None:
+    from nltk import Tree  # over a second to import
+
+    if _NO_TREE.fullmatch(source):
+        return None
+    try:
+        parsed = Tree.fromstring(source, node_pattern=_SYMBOL, leaf_pattern=_SYMBOL)
+        if (tree := _normalise(parsed, dialect, removed)) is None:
+            return None
         sentence = _sentence(tree, dialect)
-        require_sentence_length(sentence.words, path, line)
-        yield line, sentence
+    except ValueError as error:
+        if isinstance(error, _BadNode) and (node := re.search(error.pattern, source)):
+            line += source.count("\n", 0, node.start())
+        raise FaultySentence(path, line, f"{error}{bracket_hint(source)}") from None
+    if _is_discbracket(tree.leaves):
+        raise FileError(
+            path,
+            line,
+            f"leaves such as {tree.leaves[0][:40]!r} are numbered, as in the discbracket format of "
+            "discontinuous trees, which is not read; convert them to continuous trees",
+        )
+    require_sentence_length(sentence.words, path, line)
+    return sentence
+
+
+def _is_discbracket(leaves: Sequence[str]) -> bool:
+    if not all(re.match(r"\d+=.", leaf) for leaf in leaves):
+        return False
+    numbers = {leaf.partition("=")[0] for leaf in leaves}
+    return "0" in numbers or len(numbers) > 1
 
 
 def _sentence(tree: ConstituentTree, dialect: Dialect) -> Sentence:
-    words = [_ESCAPE.sub(lambda match: _UNESCAPED[match[0]], dialect.form(x)) for x in tree.leaves]
-    if not dialect.marks_split_words:
-        return Sentence(words=tuple(words), constituents=tree)
+    if not dialect.is_historical:
+        is_plain = not has_escapes(" ".join(tree.leaves))
+        words = tree.leaves if is_plain else tuple(map(unescape, tree.leaves))
+        return Sentence(words=words, constituents=tree)
+    forms = [dialect.form(leaf) for leaf in tree.leaves]
     return Sentence(
-        words=tuple(word.strip("$") or word for word in words),
-        space_after=tuple(word == "$" or not word.endswith("$") for word in words),
+        words=tuple(unescape_historical(form.strip(SPLIT_MARKS) or form) for form in forms),
+        space_after=tuple(len(form) == 1 or form[-1] not in SPLIT_MARKS for form in forms),
         constituents=tree,
     )
-
-
-def _tree_sources(text: str, path: Path) -> Iterator[tuple[int, str]]:
-    """Cut a file at its top-level brackets, since nltk reads one tree and knows no lines."""
-    depth = start = end = 0
-    line = 1
-    for match in re.finditer(r"[()]|\Z", text):
-        if depth == 0:
-            _require_blank(text[end : match.start()], path, line + text.count("\n", start, end))
-            line += text.count("\n", start, match.start())
-            start = match.start()
-        if match[0] == "(":
-            depth += 1
-            if depth > MAX_TREE_DEPTH:
-                problem = f"this tree is nested past the limit of {MAX_TREE_DEPTH} levels"
-                raise FileError(path, line, problem)
-        elif match[0] == ")":
-            depth -= 1
-            if depth < 0:
-                raise FileError(path, line, "a ')' that closes nothing")
-            if depth == 0:
-                end = match.end()
-                yield line, text[start:end]
-        elif depth:
-            raise FileError(path, line, f"the tree that starts here lacks {depth} closing ')'")
-
-
-def _require_blank(between_trees: str, path: Path, first_line: int) -> None:
-    for number, line in enumerate(between_trees.split("\n"), start=first_line):
-        if stray := line.strip("\ufeff \t"):
-            raise FileError(path, number, f"text outside any tree: {stray[:40]!r}")
 
 
 def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> ConstituentTree | None:
@@ -102,19 +101,18 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
         label, start = dialect.bare_label(node.label()), len(leaves)
         if label in dialect.dropped_nodes:
             removed[f"{label} nodes"] += 1
-        elif any(isinstance(child, str) for child in node):
-            if len(node) > 1:
-                raise ValueError(f"({label} ...) mixes words and phrases; write (TAG word)")
+            if label == "CODE":
+                removed["words under CODE nodes"] += sum(
+                    tag != label and not dialect.is_empty_leaf(leaf) for leaf, tag in node.pos()
+                )
+        elif len(node) == 1 and isinstance(node[0], str):
             if dialect.is_empty_leaf(node[0]):
                 removed["empty elements"] += 1
             else:
                 leaves.append(node[0])
                 tags.append(label)
-        elif not len(node):
-            raise ValueError(f"({label}) has no word or phrase in it")
-        elif not label and node is not top:
-            raise ValueError("an inner bracket has no label; is a ')' missing before it?")
         else:
+            _require_phrase(node, is_top=node is top)
             slot = len(brackets)
             for child in node:
                 visit(child)
@@ -134,15 +132,41 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
     return ConstituentTree(tuple(leaves), tuple(tags), tuple(brackets))
 
 
+def _require_phrase(node: Any, *, is_top: bool) -> None:
+    label = node.label()
+    words = [child for child in node if isinstance(child, str)]
+    if label and len(node) and not words:
+        return
+    opening = rf"\(\s*{re.escape(label)}\s*"
+    if len(words) == len(node) > 1:
+        raise _BadNode(
+            f"({label} {' '.join(words)[:40]}) has several words under one tag; give each its "
+            "own, or join them with _",
+            opening + r"\s+".join(map(re.escape, words[:2])),
+        )
+    if words:
+        word = words[0][:40]
+        raise _BadNode(
+            f"({label} ...) mixes words and phrases; write (TAG {word})",
+            rf"(?<=[\s)]){re.escape(words[0])}(?=\s*\()|(?<=\))\s*{re.escape(words[0])}",
+        )
+    if not len(node):
+        raise _BadNode(
+            f"({label[:40]}) has no word or phrase in it; a word has no brackets of its own, "
+            "as in (TAG word)",
+            opening + r"\)",
+        )
+    if not is_top:
+        raise _BadNode(
+            "an inner bracket has no label; is a ')' missing before it?", r"(?!^)\(\s*\("
+        )
+
+
 def _is_wrapped(brackets: Sequence[Bracket], wrappers: Sequence[str]) -> bool:
     """Whether the top node is one of these, over a single child."""
     if not brackets or brackets[0].label not in wrappers:
         return False
     return brackets[0].stop == 1 or (len(brackets) > 1 and brackets[1][1:] == brackets[0][1:])
-
-
-def escape_leaf(word: str) -> str:
-    return word.translate(_ESCAPED)
 
 
 def format_brackets(tree: ConstituentTree) -> str:

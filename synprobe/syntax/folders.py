@@ -2,18 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from synprobe.errors import SynprobeError
-from synprobe.syntax.splits import section_split, split_named_in, stem_before_split
+from synprobe.syntax.repositories import Layout, clone_around, layout_of
+from synprobe.syntax.splits import family_of, section_split, split_named_in
+from synprobe.syntax.text_files import read_text
 from synprobe.syntax.tree_files import KIND_OF_SUFFIX
+from synprobe.syntax.trees import TREE_KINDS
 
 _UD_FILE = re.compile(r"(\w+)-ud-(?:train|dev|test)(?:-\w{1,2})*\.conllu")
 _UNRELEASED = "not-to-release"  # where Universal Dependencies keeps its working files
-_OWN_PAPERS = re.compile(r"(?i)licen[cs]e(\.\w+)?|\.git")
+_OWN_PAPERS = re.compile(rf"(?i)licen[cs]e(\.\w+)?|\.git|{_UD_FILE.pattern}")
 _NAME_THEM = "name the splits with --train, --dev and --test"
+_NO_PART = "that are not part of the release"
+_NO_SPLIT = "that belong to no split"
 _MOST_LISTED = 20
 
 
@@ -24,8 +29,16 @@ class Selection:
     paths: dict[str, list[Path]]
     left_out: dict[str, list[Path]] = field(default_factory=dict)  # by reason
 
+    def with_split(self, split: str, path: Path) -> "Selection":
+        """With this file, or all the released files of this folder, as that split."""
+        found = _tree_paths(path)
+        working = [file for file in found if _UNRELEASED in file.relative_to(path).parts]
+        released = sorted({*found} - {*working}) or found
+        unreleased = [*self.left_out.get(_NO_PART, []), *sorted({*found} - {*released})]
+        return Selection(self.paths | {split: released}, self.left_out | {_NO_PART: unreleased})
 
-def tree_paths(path: Path) -> list[Path]:
+
+def _tree_paths(path: Path) -> list[Path]:
     """The file itself, or every tree file under the folder."""
     if not path.exists():
         raise SynprobeError(f"no such treebank file or folder: {path}")
@@ -62,6 +75,8 @@ def treebanks_in(path: str | Path) -> list[Path]:
 
 
 def _treebanks(folder: Path, files: Sequence[Path]) -> list[Path]:
+    if layout_of(folder):
+        return [folder]
     inner: dict[Path, list[Path]] = {}
     for file in sorted(files):
         top, *rest = file.parts
@@ -76,9 +91,16 @@ def _treebanks(folder: Path, files: Sequence[Path]) -> list[Path]:
     is_several = (
         len(found) > len(inner)
         or max(claims.values(), default=0) > 1
-        or sum(map(_stands_alone, inner)) > 1
+        or (len(inner) > 1 and _holds_strangers(inner))
     )
     return found if is_several else [folder]
+
+
+def _holds_strangers(inner: Mapping[Path, Sequence[Path]]) -> bool:
+    """Whether some folders are whole treebanks, which the folders beside them are no part of."""
+    alone = [child for child in inner if _stands_alone(child)]
+    unsplit = [child for child, held in inner.items() if not _claims(held)]
+    return len(alone) > 1 or (bool(alone) and bool(unsplit))
 
 
 def _claims(files: Iterable[Path]) -> set[tuple[str, str]]:
@@ -91,8 +113,8 @@ def _claims(files: Iterable[Path]) -> set[tuple[str, str]]:
 
 
 def _stands_alone(folder: Path) -> bool:
-    names = [path.name for path in folder.iterdir()]
-    return any(_OWN_PAPERS.fullmatch(name) or _UD_FILE.fullmatch(name) for name in names)
+    names = (path.name for path in folder.iterdir())
+    return layout_of(folder) is not None or any(map(_OWN_PAPERS.fullmatch, names))
 
 
 def _ud_names(files: Iterable[Path]) -> set[str]:
@@ -101,24 +123,22 @@ def _ud_names(files: Iterable[Path]) -> set[str]:
 
 def select_files(path: Path) -> Selection:
     """The files that `--treebank PATH` means. Those that name no split stand as train."""
-    found = tree_paths(path)
+    found = _tree_paths(path)
     if not path.is_dir():
         return Selection({"train": found})
+    if (clone := clone_around(path)) and (selection := _from_clone(path, found, *clone)):
+        return selection
     files = [file.relative_to(path) for file in found]
     if len(several := _treebanks(path, files)) > 1:
         raise SynprobeError(
             f"{path} holds {len(several):,} treebanks; give one of them, or pool them with "
             f"--train alone:{_listed(several)}"
         )
-    released = [f for f in files if len(f.parts) == 1 and _UD_FILE.fullmatch(f.name)]
-    if not released or any(len(f.parts) == 1 and split_named_in(f) for f in {*files} - {*released}):
-        released = [file for file in files if _UNRELEASED not in file.parts] or files
+    released = _released(files)
     _require_one_treebank(path, released)
-    groups: dict[str | None, list[Path]] = {}
-    for file in released:
-        groups.setdefault(split_named_in(file) or section_split(file), []).append(path / file)
-    unnamed = groups.pop(None, [])
-    paths = {split: group for split, group in groups.items() if split}
+    paths, unnamed = _by_split(
+        {path / file: split_named_in(file) or section_split(file) for file in released}
+    )
     if unnamed and len(paths) == 1:
         # One stray "test" in a name is no official split, and guessing would drop the rest.
         ((split, group),) = paths.items()
@@ -127,25 +147,69 @@ def select_files(path: Path) -> Selection:
             f"{_NAME_THEM}, or pool a folder with --train alone"
         )
     left_out = {
-        "that are not part of the release": [path / f for f in sorted({*files} - {*released})],
-        "that belong to no split": unnamed if paths else [],
+        _NO_PART: [path / file for file in sorted({*files} - {*released})],
+        _NO_SPLIT: unnamed if paths else [],
     }
     return Selection(paths or {"train": unnamed}, left_out)
 
 
+def _by_split(split_of: Mapping[Path, str | None]) -> tuple[dict[str, list[Path]], list[Path]]:
+    """Each split's files, and those of none."""
+    paths: dict[str, list[Path]] = {}
+    for file, split in split_of.items():
+        paths.setdefault(split or "", []).append(file)
+    unnamed = paths.pop("", [])
+    return paths, unnamed
+
+
+def _from_clone(path: Path, found: list[Path], root: Path, layout: Layout) -> Selection | None:
+    """None for a folder of other files that merely lies in the clone."""
+    folder = root / layout.trees if path == root else path
+    own = [file for file in found if file.parent == folder]
+    if not own and path == root:
+        own = found
+    left_out = {f"outside {layout.trees}/": sorted({*found} - {*own})}
+    if layout.splits is None:
+        return Selection({"train": own}, left_out)
+    try:
+        split_of = layout.splits(lambda name: read_text(root / name, "utf-8-sig"))
+    except ValueError as error:
+        raise SynprobeError(f"cannot tell the splits of {root}: {error}; {_NAME_THEM}") from None
+    paths, unlisted = _by_split({file: split_of.get(file.stem) for file in own})
+    return Selection(paths, left_out | {_NO_SPLIT: unlisted}) if paths else None
+
+
+def _released(files: Sequence[Path]) -> list[Path]:
+    """Beside a Universal Dependencies release, drafts and copies of its splits are not."""
+    on_top = [file for file in files if len(file.parts) == 1]
+    release = {file for file in on_top if _UD_FILE.fullmatch(file.name)}
+    if not release:
+        return [file for file in files if _UNRELEASED not in file.parts] or list(files)
+    taken = _claims(release)
+    return [file for file in on_top if file in release or _claims([file]) - taken]
+
+
 def _require_one_treebank(folder: Path, files: Sequence[Path]) -> None:
-    """Refuse files whose names show them to be several treebanks, side by side."""
-    splits_of: dict[tuple[str, Path], set[str | None]] = {}
-    for file in files:
-        if not split_named_in(file.parent) and (split := split_named_in(file)):
-            family = file.parent / f"{stem_before_split(file.name)}*"
-            splits_of.setdefault((KIND_OF_SUFFIX[file.suffix.lower()], family), set()).add(split)
-    whole = [key for key, splits in splits_of.items() if len(splits) > 1]
-    if len(_ud_names(files)) > 1 or len({kind for kind, _ in whole}) < len(whole):
-        raise SynprobeError(
-            f"{folder} seems to hold several treebanks; which is meant? Give it a folder of its "
-            f"own, or {_NAME_THEM}:{_listed({folder / family for _, family in splits_of})}"
-        )
+    """Refuse files whose names show them to be several treebanks, or several copies of one."""
+    for kind in TREE_KINDS:
+        splits_of: dict[Path, set[str]] = {}
+        places: dict[tuple[str, str], set[Path]] = {}
+        for file in (file for file in files if KIND_OF_SUFFIX[file.suffix.lower()] == kind):
+            if split := split_named_in(file):
+                family = family_of(file)
+                splits_of.setdefault(family, set()).add(split)
+                places.setdefault(("split", split), set()).add(family.parent)
+            # One document in two formats, or one section of the Penn Treebank in two folders.
+            name = file.stem if not split and section_split(file) else str(file.with_suffix(""))
+            places.setdefault(("document", name), set()).add(file)
+        doubles = [place for group in places.values() if len(group) > 1 for place in group]
+        if sum(len(splits) > 1 for splits in splits_of.values()) > 1 or len(_ud_names(files)) > 1:
+            doubles = list(splits_of)
+        if doubles:
+            raise SynprobeError(
+                f"{folder} holds several treebanks, or several copies of one; which is meant? Give "
+                f"it a folder of its own, or {_NAME_THEM}:{_listed({folder / d for d in doubles})}"
+            )
 
 
 def _listed(paths: Collection[Path]) -> str:

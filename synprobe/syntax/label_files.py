@@ -6,7 +6,9 @@ from typing import Any
 from synprobe.errors import FileError, SynprobeError
 from synprobe.progress import notice
 from synprobe.specs.treebank import TreebankSpec
+from synprobe.syntax.differences import word_difference
 from synprobe.syntax.encodings import DEFAULT_ENCODINGS, Encoding, Label, get_encoding, require_kind
+from synprobe.syntax.escapes import unescape
 from synprobe.syntax.text_files import line_blocks, read_text, require_sentence_length
 from synprobe.syntax.tree_files import format_trees, read_tree_file
 from synprobe.syntax.trees import Sentence
@@ -18,13 +20,16 @@ def encode_trees(
     *,
     dialect: str | None = TreebankSpec.dialect,
     charset: str = TreebankSpec.charset,
+    skip_faulty: bool = TreebankSpec.skip_faulty,
 ) -> str:
     """A file of trees as the text of a label file."""
-    trees = read_tree_file(Path(path), dialect=dialect, charset=charset)
+    trees = read_tree_file(Path(path), dialect=dialect, charset=charset, skip_faulty=skip_faulty)
     encoding = get_encoding(encoding or DEFAULT_ENCODINGS[trees.kind])
     require_kind(encoding, [trees.kind], str(trees.path))
     for what, count in trees.removed.items():
         notice(f"Removed {count:,} {what}.")
+    if trees.faults:
+        notice(f"Left out {len(trees.faults):,} faulty sentences.")
     rows = []
     lossy = 0
     for sentence in trees.sentences:
@@ -46,13 +51,16 @@ def decode_labels(
     gold: str | Path | None = None,
     dialect: str | None = TreebankSpec.dialect,
     charset: str = TreebankSpec.charset,
+    skip_faulty: bool = TreebankSpec.skip_faulty,
 ) -> str:
     """A label file as the text of trees. Tags, comments and other columns come from `gold`."""
     path, encoding = Path(path), get_encoding(encoding)
     labelled = _read_labels(path, encoding, charset)
     sentences = [Sentence(words=words) for _, words, _ in labelled]
     if gold is not None:
-        trees = read_tree_file(Path(gold), dialect=dialect, charset=charset)
+        trees = read_tree_file(
+            Path(gold), dialect=dialect, charset=charset, skip_faulty=skip_faulty
+        )
         require_kind(encoding, [trees.kind], str(gold))
         sentences = trees.sentences
         if len(sentences) != len(labelled):
@@ -61,8 +69,10 @@ def decode_labels(
             )
     decoded = []
     for (line, words, labels), sentence in zip(labelled, sentences, strict=True):
-        if words not in (sentence.words, sentence.constituents and sentence.constituents.leaves):
-            raise FileError(path, line, "the words differ from those of the gold sentence")
+        spelt = sentence.constituents.leaves if sentence.constituents else sentence.words
+        if words not in (sentence.words, spelt) and tuple(map(unescape, words)) != sentence.words:
+            how = word_difference(words, spelt)
+            raise FileError(path, line, f"the words differ from those of the gold sentence ({how})")
         decoded.append(encoding.tree_from_labels(labels, sentence))
     if repaired := sum(repairs > 0 for _, repairs in decoded):
         notice(f"Repaired {repaired:,} of {len(decoded):,} trees.")

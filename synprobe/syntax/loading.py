@@ -2,23 +2,27 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from synprobe.errors import FileError, SynprobeError
+from synprobe.errors import SynprobeError
 from synprobe.progress import notice
 from synprobe.specs.treebank import SPLITS, TreebankSpec, as_treebank_spec
-from synprobe.syntax.folders import Selection, select_files, tree_paths, treebanks_in
+from synprobe.syntax.folders import Selection, select_files, treebanks_in
 from synprobe.syntax.published import published_folder
 from synprobe.syntax.sample import sample_treebank
+from synprobe.syntax.split_sentences import FAULTY, MASKED, split_sentences
 from synprobe.syntax.splits import complete_splits, thinned
 from synprobe.syntax.text_files import content_digest
 from synprobe.syntax.tree_files import TreeFile, read_tree_files
 from synprobe.syntax.treebank import OFFICIAL, Treebank
-from synprobe.syntax.trees import TREE_KINDS, Sentence
+from synprobe.syntax.trees import Sentence
 
 __all__ = ["load_treebank", "source_digest", "treebanks_in", "whole_treebank"]
+
+_FAULTS_SHOWN = 5
 
 
 def load_treebank(spec: TreebankSpec | str | Path | None = None) -> Treebank:
@@ -27,12 +31,6 @@ def load_treebank(spec: TreebankSpec | str | Path | None = None) -> Treebank:
     if spec.is_sample:
         notice("No treebank given: using the bundled synthetic sample.")
     treebank = sample_treebank() if spec.is_sample else _read(spec)
-    words = [word for split in treebank.splits.values() for s in split for word in s.words]
-    if 2 * sum(not word.strip("_") for word in words) > len(words):
-        raise SynprobeError(
-            f"most words of {treebank.name} are blanked out with _; "
-            "its makers say how to restore them"
-        )
     return (
         thinned(treebank, spec.max_sentences, spec.split_seed) if spec.max_sentences else treebank
     )
@@ -68,9 +66,10 @@ def _local(given: TreebankSpec | str | Path | None) -> TreebankSpec:
 
 
 def _select(spec: TreebankSpec) -> Selection:
-    found = Selection({}) if spec.path is None else select_files(Path(spec.path))
-    named = {split: tree_paths(Path(path)) for split, path in spec.named_splits.items()}
-    return replace(found, paths=found.paths | named)
+    selection = Selection({}) if spec.path is None else select_files(Path(spec.path))
+    for split, path in spec.named_splits.items():
+        selection = selection.with_split(split, Path(path))
+    return selection
 
 
 def _digest(selection: Selection) -> str:
@@ -87,11 +86,13 @@ def _read(spec: TreebankSpec) -> Treebank:
     selection = _select(spec)
     paths = selection.paths
     every_path = [path for group in paths.values() for path in group]
-    read = read_tree_files(every_path, dialect=spec.dialect, charset=spec.charset)
+    read = read_tree_files(
+        every_path, dialect=spec.dialect, charset=spec.charset, skip_faulty=spec.skip_faulty
+    )
     files = {file.path: file for file in read}
-    given = {
-        split: _sentences(split, [files[path] for path in group]) for split, group in paths.items()
-    }
+    given, left_out = {}, {}
+    for split, group in paths.items():
+        given[split], left_out[split] = split_sentences(split, [files[path] for path in group])
     if len({frozenset(files[path].kind for path in group) for group in paths.values()}) > 1:
         raise SynprobeError("the splits hold different kinds of tree: give files of one kind")
     splits: dict[str, Sequence[Sentence]]
@@ -99,6 +100,7 @@ def _read(spec: TreebankSpec) -> Treebank:
         splits, origins = {s: given.get(s, []) for s in SPLITS}, dict.fromkeys(SPLITS, OFFICIAL)
     else:
         splits, origins = complete_splits(given, seed=spec.split_seed)
+    _show_examples(selection, read)
     source = Path(spec.path or next(iter(spec.named_splits.values()))).resolve()
     return Treebank(
         name=source.name if source.is_dir() else source.stem,
@@ -107,35 +109,28 @@ def _read(spec: TreebankSpec) -> Treebank:
         dialect=next((file.dialect for file in read if file.dialect), None),
         removed=dict(sum((file.removed for file in read), Counter[str]())),
         source=_digest(selection),
-        remarks=tuple(
-            f"Left out {len(group):,} file(s) {reason}, such as {group[0].name!r}."
-            for reason, group in selection.left_out.items()
-            if group
-        ),
+        left_out=dict(sum(left_out.values(), Counter[str]())),
+        remarks=tuple(_left_out_notes(selection, left_out)),
     )
 
 
-def _sentences(split: str, files: Sequence[TreeFile]) -> list[Sentence]:
-    """A split's sentences. Files of both kinds give each sentence both its trees."""
-    arcs, phrases = (
-        [(f.path, line, s) for f in files if f.kind == kind for line, s in f.entries if s]
-        for kind in TREE_KINDS
-    )
-    if not arcs and not phrases:
-        raise SynprobeError(f"the {split} split is empty: {files[0].path} holds no sentences")
-    if not arcs or not phrases:
-        return [sentence for _, _, sentence in arcs or phrases]
-    advice = "to use one kind of tree, name its files with --train, --dev and --test"
-    if len(arcs) != len(phrases):
-        raise SynprobeError(
-            f"the {split} split has {len(arcs):,} dependency trees ({arcs[0][0]}) but "
-            f"{len(phrases):,} constituent trees ({phrases[0][0]}); {advice}"
-        )
-    merged = []
-    for (path, line, sentence), (other_path, other_line, other) in zip(arcs, phrases, strict=True):
-        if sentence.words != other.words:
-            raise FileError(
-                path, line, f"the words differ from {other_path}:{other_line}; {advice}"
-            )
-        merged.append(replace(sentence, constituents=other.constituents))
-    return merged
+def _left_out_notes(selection: Selection, by_split: Mapping[str, Counter[str]]) -> Iterator[str]:
+    """Notes travel with a cache that is shared without its treebank, so they hold only counts."""
+    for reason in (MASKED, FAULTY):
+        counts = {split: counted[reason] for split, counted in by_split.items() if counted[reason]}
+        shares = ", ".join(f"{count:,} of {split}" for split, count in counts.items())
+        if counts:
+            where = f" ({shares})" if len(by_split) > 1 else ""
+            yield f"Left out {sum(counts.values()):,} {reason}{where}."
+    for reason, group in selection.left_out.items():
+        if group:
+            yield f"Left out {len(group):,} file(s) {reason}."
+
+
+def _show_examples(selection: Selection, files: Sequence[TreeFile]) -> None:
+    """The user alone is told where to look."""
+    for reason, group in selection.left_out.items():
+        if group:
+            notice(f"The first of {len(group):,} file(s) {reason}: {group[0]}")
+    for fault in islice((fault for file in files for fault in file.faults.values()), _FAULTS_SHOWN):
+        notice(f"Skipped {fault}")

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from synprobe.errors import SynprobeError
 from synprobe.progress import notice
+from synprobe.syntax.repositories import CRAFT, GUM, Layout
 
 HOST_VARIABLE = "SYNPROBE_TREEBANK_HOST"
 FOLDER_VARIABLE = "SYNPROBE_TREEBANKS"
@@ -17,7 +18,8 @@ _LICENCE = "LICENSE.txt"
 _NOTE = "SOURCE.txt"
 _LICENCE_LINES = 25
 _MAX_BYTES = 8 * 10**9
-_NAME = re.compile(r"(UD_[\w-]+|gum|keyaki)(?:@(\w[\w.-]*))?", re.ASCII)
+_FIRST_WITH_SPLITS = {"gum": 9, "craft": 4}
+_NAME = re.compile(r"(UD_[\w-]+|gum|keyaki|craft)(?:@(\w[\w.-]*))?", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class _Release:
     repository: str
     tag: str
     files: str  # a pattern for the trees' paths in the repository
+    layout: Layout | None = None  # if it lists its splits
 
 
 def is_published_name(text: str) -> bool:
@@ -44,6 +47,7 @@ def published_folder(given: str | Path) -> Path:
     root = Path(os.environ.get(FOLDER_VARIABLE) or pooch.os_cache("synprobe") / "treebanks")
     folder = root.absolute() / release.name
     if not folder.exists():
+        _require_listed_splits(match[1], match[2])
         root.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(root / f".{release.name}.lock"):
             if not folder.exists():
@@ -52,11 +56,24 @@ def published_folder(given: str | Path) -> Path:
     return folder
 
 
+def _require_listed_splits(name: str, version: str | None) -> None:
+    major = re.match(r"\d+", version or "")
+    if major and int(major[0]) < (first := _FIRST_WITH_SPLITS.get(name, 0)):
+        raise SynprobeError(
+            f"{name}@{version} does not list its splits; name release {first} or a later one, or "
+            "give files of your own with --train, --dev and --test"
+        )
+
+
 def _release(name: str, version: str | None) -> _Release:
+    layout = {"gum": GUM, "craft": CRAFT}.get(name)
     if name == "gum":
         version = version or "11.1.0"
         # The words of the Reddit documents are blanked out.
         repository, tag, files = "amir-zeldes/gum", f"V{version}", r"const/GUM_(?!reddit)\w+\.ptb"
+    elif name == "craft":
+        version = version or "5.0.2"
+        repository, tag, files = "UCDenver-ccp/CRAFT", f"v{version}", rf"{CRAFT.trees}/\w+\.tree"
     elif name == "keyaki":
         version = version or "master"
         repository, tag, files = "ajb129/KeyakiTreebank", version, r"treebank/[^/]+\.psd"
@@ -67,7 +84,9 @@ def _release(name: str, version: str | None) -> _Release:
             f"no such treebank file or folder: {name}; to download it, name a release, "
             f"as in {name}@2.9"
         )
-    return _Release(name=f"{name}@{version}", repository=repository, tag=tag, files=files)
+    return _Release(
+        name=f"{name}@{version}", repository=repository, tag=tag, files=files, layout=layout
+    )
 
 
 def _download(release: _Release, folder: Path) -> None:
@@ -105,11 +124,18 @@ def _unpack(archive: zipfile.ZipFile, release: _Release, folder: Path) -> int:
         raise ValueError("it holds no trees")
     if sum(archive.getinfo(members[path]).file_size for path in (*trees, *licences)) > _MAX_BYTES:
         raise ValueError(f"it unpacks to more than {_MAX_BYTES // 10**9} GB")
-    if release.name.startswith("gum@"):
-        split_of = _gum_splits(
-            archive.read(members["splits.md"]) if "splits.md" in members else b""
-        )
-        trees = {p: f"{split_of[n[:-4]]}/{n}" for p, n in trees.items() if n[:-4] in split_of}
+    if release.layout and release.layout.splits:
+        try:
+            split_of = release.layout.splits(lambda path: archive.read(members[path]).decode())
+        except KeyError as error:
+            raise ValueError(f"it has no {error.args[0]} to list its splits") from None
+        trees = {
+            path: f"{split}/{name}"
+            for path, name in trees.items()
+            if (split := split_of.get(PurePosixPath(name).stem))
+        }
+        if not trees:
+            raise ValueError("its splits list none of its trees")
     for path, name in trees.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(archive.read(members[path]))
@@ -117,11 +143,3 @@ def _unpack(archive: zipfile.ZipFile, release: _Release, folder: Path) -> int:
     (folder / _LICENCE).write_bytes(archive.read(members[licences[0]]) if licences else absent)
     ending = PurePosixPath(next(iter(trees))).suffix
     return sum(path.endswith(ending) for path in members) - len(trees)
-
-
-def _gum_splits(page: bytes) -> dict[str, str]:
-    """Each document's split, from the lists in splits.md."""
-    sections = re.findall(r"(?ms)^## (train|dev|test)\s*$(.*?)(?=^#|\Z)", page.decode())
-    if len(sections) != 3:
-        raise ValueError("it has no splits.md with train, dev and test")
-    return {name: split for split, text in sections for name in re.findall(r"GUM_\w+", text)}

@@ -36,10 +36,13 @@ def split_named_in(relative: Path) -> str | None:
     return None
 
 
-def stem_before_split(name: str) -> str:
-    """What the files of one treebank share: `en-` of `en-train-2.conllu`."""
-    words = _WORD.finditer(name.lower())
-    return next((name[: word.start()] for word in words if word[0] in _SPLIT_OF_WORD), name)
+def family_of(relative: Path) -> Path:
+    """What the splits of one treebank share: `data/en-*` of `data/en-train-2.conllu`."""
+    for depth, part in enumerate(relative.parts):
+        for word in _WORD.finditer(part.lower()):
+            if word[0] in _SPLIT_OF_WORD:
+                return Path(*relative.parts[:depth], f"{part[: word.start()]}*")
+    return relative
 
 
 def section_split(file: Path) -> str | None:

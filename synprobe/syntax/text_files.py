@@ -11,6 +11,14 @@ from synprobe.specs.treebank import MAX_SENTENCE_CHARACTERS, MAX_SENTENCE_WORDS
 NumberedLine = tuple[int, str]
 
 
+class FaultySentence(FileError):
+    """A fault within one sentence, which can be left out while the rest of the file is read."""
+
+    def __init__(self, path: Path, line: int, problem: str) -> None:
+        super().__init__(path, line, problem)
+        self.path, self.line, self.problem = path, line, problem
+
+
 def read_text(path: Path, charset: str) -> str:
     try:
         return path.read_text(encoding=charset)
@@ -37,7 +45,8 @@ def line_blocks(text: str) -> Iterator[list[NumberedLine]]:
     """Runs of non-blank lines. Only ASCII blanks are trimmed: other spaces can be words."""
     block: list[NumberedLine] = []
     for number, raw in enumerate(text.split("\n"), start=1):
-        if line := raw.rstrip(" \t"):
+        # Files joined with `cat` keep a byte order mark at each seam.
+        if line := raw.lstrip("\ufeff").rstrip(" \t"):
             block.append((number, line))
         elif block:
             yield block
@@ -53,4 +62,4 @@ def require_sentence_length(words: Sequence[str], path: Path, line: int) -> None
     ):
         if size > limit:
             problem = f"a sentence of {size:,} {unit} is past the limit of {limit:,}"
-            raise FileError(path, line, problem)
+            raise FaultySentence(path, line, problem)

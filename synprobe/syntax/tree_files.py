@@ -2,23 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from synprobe.errors import SynprobeError
+from synprobe.errors import FileError, SynprobeError
 from synprobe.syntax.bracket_files import format_brackets, parse_brackets
 from synprobe.syntax.conllu_files import format_conllu, parse_conllu
-from synprobe.syntax.dialects import choose_dialect
-from synprobe.syntax.text_files import read_text
+from synprobe.syntax.dialect_evidence import evident_dialect
+from synprobe.syntax.dialects import named_dialect
+from synprobe.syntax.text_files import FaultySentence, read_text
 from synprobe.syntax.trees import DependencyTree, Sentence, Tree, TreeKind
 
 _CTB_SUFFIXES = (".fid", ".nw", ".mz", ".bn", ".bc", ".wb", ".df", ".sc", ".cs")
-_SUFFIXES: dict[TreeKind, tuple[str, ...]] = {
-    "dependencies": (".conllu", ".conll", ".conllx"),
+SUFFIXES: dict[TreeKind, tuple[str, ...]] = {
+    "dependencies": (".conllu", ".conllup", ".conll", ".conllx", ".conll06", ".conll09"),
     "constituents": (".trees", ".tree", ".mrg", ".ptb", ".penn", ".psd", *_CTB_SUFFIXES),
 }
-KIND_OF_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes}
+KIND_OF_SUFFIX = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,8 @@ class TreeFile:
     path: Path
     kind: TreeKind
     dialect: str | None
-    entries: Sequence[tuple[int, Sentence | None]]  # by starting line; None has no word
+    entries: Sequence[tuple[int, Sentence | None]]  # by starting line; None: no word, or a fault
+    faults: Mapping[int, FaultySentence]  # by position among the entries
     removed: Counter[str]
 
     @property
@@ -34,27 +36,55 @@ class TreeFile:
         return [sentence for _, sentence in self.entries if sentence is not None]
 
 
-def read_tree_files(paths: Iterable[Path], *, dialect: str | None, charset: str) -> list[TreeFile]:
+def read_tree_files(
+    paths: Iterable[Path], *, dialect: str | None, charset: str, skip_faulty: bool = False
+) -> list[TreeFile]:
+    """The files of one treebank, all in one dialect."""
     texts = {path: read_text(path, charset) for path in paths}
     kinds = {path: _kind(path, text) for path, text in texts.items()}
-    chosen = choose_dialect(dialect, (texts[p] for p in texts if kinds[p] == "constituents"))
+    bracketed = {path: text for path, text in texts.items() if kinds[path] == "constituents"}
+    chosen = evident_dialect(bracketed) if dialect is None else named_dialect(dialect)
     files = []
     for path, text in texts.items():
         removed: Counter[str] = Counter()
-        bracketed = kinds[path] == "constituents"
-        entries = list(
-            parse_brackets(text, path, chosen, removed) if bracketed else parse_conllu(text, path)
+        parsed: list[tuple[int, Sentence | FaultySentence | None]] = list(
+            parse_brackets(text, path, chosen, removed)
+            if path in bracketed
+            else parse_conllu(text, path)
         )
-        removed["trees with no word"] = sum(sentence is None for _, sentence in entries)
-        name = chosen.name if bracketed else None
+        faults = {n: item for n, (_, item) in enumerate(parsed) if isinstance(item, FaultySentence)}
+        removed["trees with no word"] = sum(item is None for _, item in parsed)
         files.append(
-            TreeFile(path=path, kind=kinds[path], dialect=name, entries=entries, removed=+removed)
+            TreeFile(
+                path=path,
+                kind=kinds[path],
+                dialect=chosen.name if path in bracketed else None,
+                entries=[(line, s if isinstance(s, Sentence) else None) for line, s in parsed],
+                faults=faults,
+                removed=+removed,
+            )
         )
+    _require_sound(files, skip_faulty=skip_faulty)
     return files
 
 
-def read_tree_file(path: Path, *, dialect: str | None, charset: str) -> TreeFile:
-    (file,) = read_tree_files([path], dialect=dialect, charset=charset)
+def _require_sound(files: Sequence[TreeFile], *, skip_faulty: bool) -> None:
+    faults = [fault for file in files for fault in file.faults.values()]
+    if not faults:
+        return
+    if not any(file.sentences for file in files):
+        raise faults[0]  # the format is wrong, and no option helps
+    if not skip_faulty:
+        total = sum(len(file.entries) for file in files)
+        way_on = f"--skip-faulty leaves out the faulty sentences ({len(faults):,} of {total:,})"
+        raise FileError(faults[0].path, faults[0].line, f"{faults[0].problem}. {way_on}")
+
+
+def read_tree_file(
+    path: Path, *, dialect: str | None, charset: str, skip_faulty: bool = False
+) -> TreeFile:
+    """One file that holds at least one tree."""
+    (file,) = read_tree_files([path], dialect=dialect, charset=charset, skip_faulty=skip_faulty)
     if not file.entries:
         raise SynprobeError(f"{path} holds no trees")
     return file

@@ -24,6 +24,7 @@ class Treebank:
     removed: Mapping[str, int] = field(default_factory=dict)
     synthetic: bool = False
     source: str | None = None  # digest of the tree files, whatever was then drawn or thinned
+    left_out: Mapping[str, int] = field(default_factory=dict)  # sentences, by reason
     remarks: tuple[str, ...] = ()  # notes that the other fields do not give
 
     @property
