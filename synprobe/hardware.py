@@ -176,7 +176,10 @@ def _pool(workers: int) -> Iterator[OrderedMap]:
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """The array on the device. A plain `to` would first wait for all of CUDA's queued work."""
-    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def cast_products(model: nn.Module, dtype: torch.dtype) -> list[Any]:

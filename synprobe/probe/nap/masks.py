@@ -50,7 +50,7 @@ class Grammar:
             return max(low - (fresh - action.n + 1), 0) + ranges[opens][0] if possible else _NEVER
 
         def tensor(values: object) -> Tensor:
-            return torch.tensor(values, dtype=torch.int32, device=device)
+            return torch.tensor(values, dtype=torch.int32).to(device)
 
         self.costs = tensor(
             [
@@ -85,7 +85,8 @@ class Stacks:
     def __init__(self, grammar: Grammar) -> None:
         self._grammar = grammar
         self._outer = grammar.costs.new_zeros(1024, 5)
-        self._used = 1
+        self._used = self._settled = 1
+        self._rounds = 0
 
     def initial(self, count: int) -> Tensor:
         return self._outer.new_zeros(count, 5)
@@ -109,20 +110,35 @@ class Stacks:
         return states
 
     def after_structure(self, states: Tensor, actions: Tensor) -> Tensor:
-        """The states after NT or REDUCE."""
+        """The states after NT or REDUCE. Both are worked out for every row, which needs no wait."""
         grammar = self._grammar
-        following = self._outer.index_select(0, states[:, _OUTER])
-        opening = (actions != REDUCE_ID).nonzero()[:, 0]
-        actions, kept = actions[opening], states[opening]
-        kept[:, _FRESH] += 1 - grammar.n_of[actions]
+        closed = self._outer.index_select(0, states[:, _OUTER])
+        kept = states.clone()
+        kept[:, _FRESH] += 1 - grammar.n_of.index_select(0, actions)
         kept[:, _REDUCED] = 1
         opened = torch.zeros_like(kept)
-        opened[:, _FRAME] = grammar.frame_of[actions]
+        opened[:, _FRAME] = grammar.frame_of.index_select(0, actions)
         lacking = grammar.fewest.index_select(0, kept[:, _FRAME]) - kept[:, _FRESH]
         opened[:, _OWED] = kept[:, _OWED] + lacking.clamp(min=0)
         opened[:, _OUTER] = self._keep(kept)
-        following[opening] = opened
-        return following
+        self._rounds += 1
+        return closed.where((actions == REDUCE_ID)[:, None], opened)
+
+    def keep_only(self, states: Tensor) -> Tensor:
+        """These states anew. Of what the table gained since the last call, all that they cannot
+        reach is dropped, so that it grows with the pool and not with the beam."""
+        settled, rounds, self._rounds = self._settled, self._rounds, 0
+        chain = [states]  # a round adds at most one link
+        for _ in range(rounds):
+            chain.append(self._outer.index_select(0, chain[-1][:, _OUTER]))
+        links = torch.cat(chain)
+        outer = links[:, _OUTER]
+        moved = torch.arange(settled, settled + len(links), dtype=outer.dtype, device=outer.device)
+        outer.copy_(outer.where(outer < settled, moved))
+        self._used = settled
+        self._keep(links[len(states) :])
+        self._settled = self._used
+        return links[: len(states)]
 
     def _keep(self, states: Tensor) -> Tensor:
         start, self._used = self._used, self._used + len(states)

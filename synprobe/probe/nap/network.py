@@ -5,18 +5,23 @@ keys, and each MLP's context half to the values, once per token and not once per
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
+from synprobe.hardware import upload
 from synprobe.probe.nap.data import SHIFT_ID, Example
+from synprobe.probe.nap.layout import filled, rounded
 from synprobe.specs.probing import NapSize
+from synprobe.store.alignment import Indices
 
 Dropout = Callable[[Tensor], Tensor]
+
+_MOST_LOGITS = 2**22  # of tokens, at one time
 
 
 def _no_dropout(rows: Tensor) -> Tensor:
@@ -24,16 +29,17 @@ def _no_dropout(rows: Tensor) -> Tensor:
 
 
 class Memory(NamedTuple):
-    """[sentences, 1 + tokens, width] each. Position 0 is the learned start vector."""
+    """[sentences, 1 + tokens, width] each. Position 0 is the learned start vector, and so
+    is all padding."""
 
     keys: Tensor
     action_values: Tensor
     token_values: Tensor
 
-    def attention(self, hidden: Tensor, hide: Tensor | None = None) -> Tensor:
+    def attention(self, hidden: Tensor, hide: Tensor) -> Tensor:
         """[sentences, queries, positions] weights for `hidden`, [sentences, queries, width]."""
         scores = (hidden @ self.keys.mT).float()
-        return (scores if hide is None else scores.masked_fill(hide, -torch.inf)).softmax(-1)
+        return scores.masked_fill_(hide, -torch.inf).softmax(-1).to(self.keys.dtype)
 
 
 class Readout(nn.Module):
@@ -63,25 +69,29 @@ class TokenHead(nn.Module):
         self.members = nn.ModuleList(nn.Linear(width, b - a) for a, b in pairwise(self.bounds))
         self.classes = nn.Linear(width, len(self.members))
 
-    def forward(self, rows: Tensor, tokens: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, tokens: Indices) -> Tensor:
         """log P(tokens), [rows]."""
-        bounds = tokens.new_tensor(self.bounds)
-        classes = torch.bucketize(tokens, bounds[1:], right=True)
-        places = tokens - bounds[classes]
-        sizes = classes.bincount(minlength=len(self.members)).tolist()
-        of_class = _log_probability(self.classes(rows), classes)
-        if len(rows) in sizes:
-            return of_class + _log_probability(self.members[sizes.index(len(rows))](rows), places)
-        order = classes.argsort(stable=True)
-        groups = zip(
-            rows.index_select(0, order).split(sizes), places[order].split(sizes), strict=True
-        )
-        within = [
-            _log_probability(layer(group), targets)
-            for layer, (group, targets) in zip(self.members, groups, strict=True)
-            if len(group)
-        ]
-        return of_class.index_add(0, order, torch.cat(within))
+        classes = np.searchsorted(self.bounds[1:], tokens, side="right")
+        order = classes.argsort(kind="stable")
+        places = (tokens - np.array(self.bounds)[classes])[order]
+        sizes = np.bincount(classes, minlength=len(self.members))
+        sent_classes, sent_order, targets = upload(np.stack([classes, order, places]), rows.device)
+        of_class = _log_probability(self.classes(rows), sent_classes)
+        if len(rows) not in sizes:
+            rows = rows.index_select(0, sent_order)
+        within, present = [], np.flatnonzero(sizes).tolist()
+        groups = (part.split(sizes[present].tolist()) for part in (rows.float(), targets))
+        # Many classes make many shapes, and in float32 no kernel is built for each.
+        with nullcontext() if self.is_flat else torch.autocast(rows.device.type, enabled=False):
+            for number, group, wanted in zip(present, *groups, strict=True):
+                size = rounded(_MOST_LOGITS // (self.bounds[number + 1] - self.bounds[number]))
+                for part, right in zip(group.split(size), wanted.split(size), strict=True):
+                    within.append(_log_probability(self.members[number](part), right))
+        return of_class.index_add(0, sent_order, torch.cat(within))
+
+    @property
+    def is_flat(self) -> bool:
+        return len(self.members) == 1
 
 
 def _log_probability(logits: Tensor, targets: Tensor) -> Tensor:
@@ -103,16 +113,28 @@ class Network(nn.Module):
         self.action_head = nn.Linear(size.mlp[1], actions)
         self.token_head = TokenHead(size.mlp[1], tokens, token_classes)
 
+    def reduced_products(self) -> list[nn.Linear]:
+        """The layers that run in the hardware's precision."""
+        exact = set() if self.token_head.is_flat else set(self.token_head.members)
+        return [m for m in self.modules() if isinstance(m, nn.Linear) and m not in exact]
+
     def memory(self, sentences: Sequence[Tensor]) -> Memory:
-        projected = self.keys_and_values(torch.cat(list(sentences))).float()
-        padded = pad_sequence(list(projected.split([len(s) for s in sentences])), batch_first=True)
-        start = self.start.expand(len(sentences), 1, -1)
-        keys, values = torch.cat([start, padded], dim=1).chunk(2, dim=-1)
-        return Memory(
+        lengths = np.array([len(rows) for rows in sentences])
+        total, width = int(lengths.sum()), sentences[0].shape[1]
+        padding = sentences[0].new_zeros(rounded(total + 1) - total, width)
+        projected = self.keys_and_values(torch.cat([*sentences, padding]))
+        projected[total] = self.start
+        keys, values = projected.chunk(2, dim=-1)
+        folded = (
             self.query(keys) * keys.shape[-1] ** -0.5,
             self.action_readout.from_context(values),
             self.token_readout.from_context(values),
         )
+        tokens = np.arange(-1, rounded(int(lengths.max()) + 1) - 1)
+        real = (tokens >= 0) & (tokens < lengths[:, None])
+        places = np.where(real, (lengths.cumsum() - lengths)[:, None] + tokens, total)
+        rows = upload(places.ravel(), projected.device)
+        return Memory(*(part.index_select(0, rows).unflatten(0, places.shape) for part in folded))
 
     def action_log_probabilities(
         self, folded_context: Tensor, hidden: Tensor, drop: Dropout = _no_dropout
@@ -121,7 +143,7 @@ class Network(nn.Module):
         return logits.float().log_softmax(-1)
 
     def token_log_probability(
-        self, folded_context: Tensor, hidden: Tensor, tokens: Tensor, drop: Dropout = _no_dropout
+        self, folded_context: Tensor, hidden: Tensor, tokens: Indices, drop: Dropout = _no_dropout
     ) -> Tensor:
         found: Tensor = self.token_head(self.token_readout(folded_context, hidden, drop), tokens)
         return found
@@ -131,37 +153,42 @@ class Network(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Teacher-forced log-probabilities of the known actions, and of the tokens, end to end."""
         no_action, device = self.action_head.out_features, self.start.device
-        gold = _padded([example.actions for example in examples], no_action, device)
-        previous = nn.functional.pad(gold[:, :-1], (1, 0), value=no_action)
+        length = max(len(example.actions) for example in examples)
+        gold = _padded([example.actions for example in examples], rounded(length, 8), no_action)
+        previous = upload(np.pad(gold[:, :-1], [(0, 0), (1, 0)], constant_values=no_action), device)
         with torch.autocast(device.type, enabled=False):
-            hidden = self.lstm(self.embedding(previous))[0].contiguous()
+            hidden = self.lstm(self.embedding(previous))[0]
         memory = self.memory(sentences)
+        hidden = hidden.to(memory.keys.dtype).contiguous()
         # An action sees the tokens shifted before it, and never the one that it shifts.
         shifted = (previous == SHIFT_ID).cumsum(1)
         positions = torch.arange(memory.keys.shape[1], device=device)
         weights = memory.attention(hidden, hide=positions > shifted[..., None])
 
-        known = gold != no_action
-        of_actions = self.action_log_probabilities(
-            (weights @ memory.action_values).flatten(0, 1), hidden.flatten(0, 1), drop
-        ).gather(1, (gold * known).view(-1, 1))[known.flatten(), 0]
+        def pick(grid: Tensor, cells: Indices) -> Tensor:
+            return grid.flatten(0, 1).index_select(0, upload(cells, device))
 
-        steps = _padded([np.flatnonzero(e.actions == SHIFT_ID) for e in examples], 0, device)
-        at_shifts = weights.gather(1, steps[..., None].expand(-1, -1, len(positions)))
-        tokens = _padded([example.tokens for example in examples], -1, device).flatten()
-        real = (tokens >= 0).nonzero()[:, 0]
-        shifts = (gold == SHIFT_ID).flatten().nonzero()[:, 0]
+        known = np.flatnonzero(gold != no_action)
+        of_actions = self.action_log_probabilities(
+            pick(weights @ memory.action_values, filled(known)), pick(hidden, filled(known)), drop
+        ).gather(1, upload(gold.reshape(-1, 1)[known], device))[:, 0]
+
+        shifts = np.flatnonzero(gold == SHIFT_ID)
+        tokens = _padded([example.tokens for example in examples], len(positions), -1)
+        real, steps = np.flatnonzero(tokens >= 0), np.zeros(tokens.size, np.int64)
+        steps[real] = shifts
+        at_shifts = pick(weights, steps).unflatten(0, tokens.shape)
         of_tokens = self.token_log_probability(
-            (at_shifts @ memory.token_values).flatten(0, 1).index_select(0, real),
-            hidden.flatten(0, 1).index_select(0, shifts),
-            tokens[real],
+            pick(at_shifts @ memory.token_values, filled(real)),
+            pick(hidden, filled(shifts)),
+            tokens.ravel()[filled(real)],
             drop,
         )
-        return of_actions, of_tokens
+        return of_actions, of_tokens[: len(real)]
 
 
-def _padded(rows: Sequence[np.ndarray], fill: int, device: torch.device) -> Tensor:
-    table = np.full((len(rows), max(map(len, rows))), fill, dtype=np.int64)
+def _padded(rows: Sequence[Indices], length: int, fill: int) -> Indices:
+    table = np.full((len(rows), length), fill, dtype=np.int64)
     for line, row in zip(table, rows, strict=True):
         line[: len(row)] = row
-    return torch.from_numpy(table).to(device)
+    return table

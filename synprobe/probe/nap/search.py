@@ -1,7 +1,8 @@
 """Word-synchronous beam search (Stern et al. 2017), over a batch of sentences at once.
 
 At each token, rounds of structural actions keep the best `beam` hypotheses, and every SHIFT
-competes for a pool. Hypotheses are flat rows, grouped by sentence, so none is computed in vain.
+competes for a pool. Hypotheses are flat rows, grouped by sentence, so few are computed in vain.
+A round waits for the device twice: to count those that shift, and those that go on.
 """
 
 import copy
@@ -12,10 +13,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from synprobe.hardware import Hardware
+from synprobe.hardware import Hardware, upload
 from synprobe.probe.nap.data import SHIFT_ID, Vocabulary
+from synprobe.probe.nap.history import History
+from synprobe.probe.nap.layout import Layout, filled, rounded
+from synprobe.probe.nap.lstm_step import LstmStep
 from synprobe.probe.nap.masks import Grammar, Stacks
 from synprobe.probe.nap.network import Memory, Network
 from synprobe.store.alignment import Indices
@@ -37,38 +40,14 @@ class Derivation(NamedTuple):
 
 
 class _Hypotheses(NamedTuple):
-    sentence: Tensor
     score: Tensor
     hidden: Tensor
     cell: Tensor
     stack: Tensor
-    node: Tensor  # its last action, in the search's history
+    node: Tensor  # in the search's history
 
     def take(self, rows: Tensor) -> Self:
         return type(self)(*(field.index_select(0, rows) for field in self))
-
-
-class _Grid:
-    """Lays rows that are grouped by sentence out as [sentences, most rows of one, ...]."""
-
-    def __init__(self, sentence: Tensor, sentences: int) -> None:
-        counts = sentence.bincount(minlength=sentences)
-        self.first = counts.cumsum(0) - counts
-        self._shape = (sentences, int(counts.max()))
-        self._places = None
-        if len(sentence) < self._shape[0] * self._shape[1]:
-            ranks = torch.arange(len(sentence), device=sentence.device) - self.first[sentence]
-            self._places = sentence * self._shape[1] + ranks
-
-    def spread(self, rows: Tensor, fill: float = 0) -> Tensor:
-        if self._places is not None:
-            grid = rows.new_full((self._shape[0] * self._shape[1], *rows.shape[1:]), fill)
-            rows = grid.index_copy_(0, self._places, rows)
-        return rows.reshape(*self._shape, *rows.shape[1:])
-
-    def gather(self, grid: Tensor) -> Tensor:
-        rows = grid.flatten(0, 1)
-        return rows if self._places is None else rows.index_select(0, self._places)
 
 
 class Searcher:
@@ -80,43 +59,66 @@ class Searcher:
         self.vocabulary = vocabulary
         self.grammar = grammar
         self.hardware = hardware
-        self.network = copy.deepcopy(network)
-        hardware.freeze_products(self.network)
-        lstm = dict(self.network.lstm.named_parameters())
-        # The LSTM's input is one of few actions, so its product is a table.
-        self._inputs = self.network.embedding.weight @ lstm["weight_ih_l0"].T
-        self._inputs += lstm["bias_ih_l0"] + lstm["bias_hh_l0"]
-        self._recurrent = hardware.fixed_linear(lstm["weight_hh_l0"])
-
-    def step(
-        self, hidden: Tensor, cell: Tensor, parents: Tensor, actions: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The LSTM's state after each action. Siblings share their parent's recurrent product."""
-        distinct, sibling_of = parents.unique(return_inverse=True)
-        recurrent = self._recurrent(hidden.index_select(0, distinct)).float()
-        gates = self._inputs.index_select(0, actions).add_(recurrent.index_select(0, sibling_of))
-        entry, forget, update, exit_ = gates.chunk(4, dim=1)
-        cell = cell.index_select(0, parents).mul_(forget.sigmoid_())
-        cell.addcmul_(entry.sigmoid_(), _tanh(update))
-        # Only products read the hidden state, so it is cast for them once.
-        return _tanh(cell).mul_(exit_.sigmoid_()).to(self.hardware.dtype), cell
+        self.network = copy.deepcopy(network).requires_grad_(False).to(hardware.device)
+        for layer in self.network.reduced_products():
+            layer.forward = hardware.fixed_linear(layer.weight, layer.bias)  # type: ignore[method-assign,assignment]
+        self.step = LstmStep(self.network.embedding, self.network.lstm, hardware)
 
     def round_limits(self, tokens: int) -> tuple[int, int]:
         """Structural actions before a token, and before the end, where all must be closed."""
         return self.vocabulary.longest_run, 2 * (self.vocabulary.longest_final_run + tokens)
+
+    def sentence_bytes(self, beam: Beam, tokens: int) -> int:
+        """About the most that each sentence adds to a search whose longest has `tokens`."""
+        state = self.network.lstm.hidden_size * (4 + self.hardware.dtype.itemsize) + 32
+        readout = self.network.action_readout.from_hidden.out_features
+        readout *= self.hardware.dtype.itemsize
+        positions, rounds = rounded(tokens + 1), self.vocabulary.longest_run
+        scoring = 4 * readout + 16 * positions + 40 * len(self.vocabulary.actions) + 48 * rounds
+        hypotheses = rounded(max(beam.size, beam.pool)) * (4 * state + scoring)
+        pools = beam.pool * (3 * state + 40 * rounds * (tokens + 1))
+        return hypotheses + pools + 8 * readout * positions
 
     @torch.inference_mode()
     def search(
         self, sentences: Sequence[Tensor], tokens: Sequence[Indices], beam: Beam
     ) -> list[list[Derivation]]:
         """Each sentence's final hypotheses, best first. With masks, just the best."""
-        with self.hardware.autocast():
-            return _Search(self, sentences, tokens, beam).run()
+        return _Search(self, sentences, tokens, beam).run()
 
 
-def _tanh(values: Tensor) -> Tensor:
-    # torch's sigmoid is several times faster than its tanh on a CPU.
-    return values.mul(2).sigmoid_().mul_(2).sub_(1) if values.is_cpu else values.tanh()
+class _Pool:
+    """Each sentence's best hypotheses that shift a token, with the SHIFT not yet applied."""
+
+    def __init__(self, room: Indices, like: _Hypotheses) -> None:
+        self.counts = np.zeros_like(room)
+        self._room = room
+        self._last = upload(room[:, None] - 1, like.score.device)
+        self._scores = like.score.new_full((len(room), int(room.max())), _DEAD)  # best first
+        self._members = torch.zeros_like(self._scores, dtype=torch.int64)  # among the candidates
+        self._candidates: list[_Hypotheses] = []
+        # Scores only fall, so whatever is not above the bar can be dropped exactly.
+        self.bar = self._scores[:, :1]
+
+    def offer(self, candidates: _Hypotheses, layout: Layout) -> None:
+        scores = layout.spread(candidates.score).masked_fill(layout.empty, _DEAD)
+        rows = layout.row_in + sum(len(group.score) for group in self._candidates)
+        self._scores, best = torch.cat([self._scores, scores], 1).topk(self._scores.shape[1])
+        self._members = torch.cat([self._members, rows], 1).gather(1, best)
+        self._candidates.append(candidates)
+        self.counts = np.minimum(self.counts + layout.counts, self._room)
+        self.bar = self._scores.gather(1, self._last)
+        if sum(len(group.score) for group in self._candidates) > 6 * self._members.numel():
+            self._candidates = [self._take(self._members.flatten())]
+            self._members = torch.arange(best.numel(), device=best.device).view_as(best)
+
+    def members(self) -> tuple[_Hypotheses, Layout]:
+        layout = Layout(self.counts, self._members.device)
+        return self._take(self._members[layout.sentence, layout.rank]), layout
+
+    def _take(self, rows: Tensor) -> _Hypotheses:
+        fields = zip(*self._candidates, strict=True)
+        return _Hypotheses(*(torch.cat(parts).index_select(0, rows) for parts in fields))
 
 
 class _Search:
@@ -125,146 +127,117 @@ class _Search:
     ) -> None:
         self._searcher = searcher
         self._network = searcher.network
+        self._device = searcher.hardware.device
         self._beam = beam
         self._memory = self._network.memory(sentences)
-        self._device = self._memory.keys.device
-        self._count = len(sentences)
-        self._lengths = torch.tensor([len(rows) for rows in sentences], device=self._device)
-        self._limits = self._lengths.new_tensor([searcher.round_limits(len(s)) for s in sentences])
-        self._tokens = pad_sequence([torch.from_numpy(t) for t in tokens]).to(self._device)
+        self._tokens = tokens
+        self._lengths = np.array([len(rows) for rows in sentences])
+        self._limits = np.array([searcher.round_limits(len(rows)) for rows in sentences])
         self._stacks = Stacks(searcher.grammar) if searcher.grammar else None
-        self._history: list[Tensor] = []  # [nodes, 2]: the node before, the action
-        self._nodes = 0
+        self._history = History()
 
     def run(self) -> list[list[Derivation]]:
-        alive = self._initial()
-        endings: list[tuple[Tensor, ...]] = []
-        for position in range(int(self._lengths.max()) + 1):
-            pool = self._fill_pool(alive, position)
-            stuck = ~torch.isin(alive.sentence, pool.sentence)
-            ended = self._lengths[pool.sentence] == position
-            for group, rows, finished in ((alive, stuck, False), (pool, ended, True)):
-                fields = (group.sentence[rows], group.score[rows], group.node[rows])
-                endings.append((*fields, torch.full_like(fields[0], finished)))
-            going = (~ended).nonzero()[:, 0]
-            if not len(going):
+        layout = Layout(np.ones_like(self._lengths), self._device)
+        alive = self._initial(layout)
+        shifts = np.zeros_like(self._lengths)
+        for position in range(self._lengths.max() + 1):
+            pool = self._fill_pool(alive, layout, position)
+            if not pool.counts.any():
                 break
-            alive = self._advance(pool, going, torch.full_like(going, SHIFT_ID), pool.score[going])
-            if self._stacks:
-                alive = alive._replace(stack=self._stacks.after_shift(alive.stack))
-        return self._trace(*(torch.cat(column).tolist() for column in zip(*endings, strict=True)))
+            members, held = pool.members()
+            self._history.close_token(members.node, members.score, pool.counts)
+            shifts += pool.counts > 0
+            going = pool.counts * (self._lengths > position)
+            if not going.any():
+                break
+            layout = Layout(going, self._device)
+            alive = self._shifted(members, held.row_in[layout.sentence, layout.rank])
+        trace = self._history.tracer()
+        return [
+            [Derivation(*found, finished=bool(count > length)) for found in trace(number, count)]
+            for number, (count, length) in enumerate(zip(shifts, self._lengths, strict=True))
+        ]
 
-    def _initial(self) -> _Hypotheses:
-        rows = torch.arange(self._count, device=self._device)
-        zeros = torch.zeros(self._count, self._network.lstm.hidden_size, device=self._device)
+    def _initial(self, layout: Layout) -> _Hypotheses:
+        rows = layout.sentence
+        zeros = torch.zeros(len(rows), self._network.lstm.hidden_size, device=self._device)
         first = torch.full_like(rows, self._searcher.vocabulary.no_action)
         hidden, cell = self._searcher.step(zeros, zeros, rows, first)
-        stack = self._stacks.initial(self._count) if self._stacks else rows
-        return _Hypotheses(rows, zeros[:, 0], hidden, cell, stack, torch.full_like(rows, -1))
+        stack = self._stacks.initial(len(rows)) if self._stacks else rows
+        return _Hypotheses(zeros[:, 0], hidden, cell, stack, self._history.open_token(rows))
 
-    def _fill_pool(self, alive: _Hypotheses, position: int) -> _Hypotheses:
-        """The best hypotheses that shift this token, with the SHIFT scored and not yet applied."""
-        # All hypotheses at one token see the same prefix: a slice, and no mask.
-        memory = Memory(*(part[:, : position + 1] for part in self._memory))
-        remaining = self._lengths - position
-        ending = remaining == 0
-        limits = self._limits.gather(1, ending.long()[:, None])[:, 0]
+    def _shifted(self, pool: _Hypotheses, rows: Tensor) -> _Hypotheses:
+        actions = torch.full_like(rows, SHIFT_ID)
+        hidden, cell = self._searcher.step(pool.hidden, pool.cell, rows, actions)
+        stack = pool.stack.index_select(0, rows)
+        if self._stacks:
+            stack = self._stacks.after_shift(self._stacks.keep_only(stack))
+        return _Hypotheses(pool.score[rows], hidden, cell, stack, self._history.open_token(rows))
+
+    def _fill_pool(self, alive: _Hypotheses, layout: Layout, position: int) -> _Pool:
+        memory = Memory(*(part[:, : rounded(position + 1)].contiguous() for part in self._memory))
+        hidden_positions = torch.arange(memory.keys.shape[1], device=self._device) > position
+        tokens = np.array([row[min(position, len(row) - 1)] for row in self._tokens])
+        ending = self._lengths == position
+        limits = np.where(ending, self._limits[:, 1], self._limits[:, 0])
+        remaining, limits = upload(np.stack([self._lengths - position, limits]), self._device)
         # With masks any finished hypothesis is a tree, so at the end the best one is the bar.
-        bar_rank = torch.where(ending & (self._stacks is not None), 0, self._beam.pool - 1)[:, None]
-        scores = alive.score.new_full((self._count, self._beam.pool), _DEAD)
-        members = torch.zeros_like(scores, dtype=torch.int64)
-        bar = scores[:, 0]
-        shifters, shifter_count = [alive.take(members[0, :0])], 0
-        for round_ in range(int(limits.max()) + 1):
-            grid = _Grid(alive.sentence, self._count)
-            weights = memory.attention(grid.spread(alive.hidden))
-            context = grid.gather(weights @ memory.action_values)
-            totals = self._network.action_log_probabilities(context, alive.hidden)
+        pool = _Pool(np.where(ending & (self._stacks is not None), 1, self._beam.pool), alive)
+        while True:
+            weights = memory.attention(layout.spread(alive.hidden), hidden_positions)
+            totals = self._network.action_log_probabilities(
+                layout.gather(weights @ memory.action_values), alive.hidden
+            )
             totals += alive.score[:, None]
             if self._stacks:
-                legal = self._stacks.legal(alive.stack, remaining[alive.sentence])
+                legal = self._stacks.legal(alive.stack, remaining.index_select(0, layout.sentence))
                 totals.masked_fill_(~legal, _DEAD)
+            totals = layout.spread(totals).masked_fill_(layout.empty[..., None], _DEAD)
 
-            # Scores only fall, so whatever is not above the bar can be dropped exactly.
-            rows = (totals[:, SHIFT_ID] > bar[alive.sentence]).nonzero()[:, 0]
-            if len(rows):
-                sentence, shifted = alive.sentence[rows], totals[rows, SHIFT_ID]
-                few = _Grid(sentence, self._count)
+            shifting = totals[..., SHIFT_ID] > pool.bar
+            counts = shifting.sum(1).cpu().numpy()
+            if counts.any():
+                few = Layout(counts, self._device)
+                cells = few.find(shifting)
+                shifters = alive._replace(score=layout.gather(totals[..., SHIFT_ID]))
+                shifters = shifters.take(layout.row_in.flatten().index_select(0, cells))
                 if self._beam.joint:
-                    attention = few.spread(grid.gather(weights).index_select(0, rows))
-                    shifted += self._network.token_log_probability(
-                        few.gather(attention @ memory.token_values),
-                        alive.hidden.index_select(0, rows),
-                        self._tokens[position, sentence],
+                    attention = few.spread(weights.flatten(0, 1).index_select(0, cells))
+                    context = few.gather(attention @ memory.token_values)
+                    shifters.score.add_(
+                        self._network.token_log_probability(
+                            context, shifters.hidden, filled(tokens.repeat(counts))
+                        )
                     )
-                scores, best = torch.cat([scores, few.spread(shifted, _DEAD)], 1).topk(
-                    self._beam.pool
-                )
-                entered = (best >= self._beam.pool) & (scores > _DEAD)
-                entrants = rows[(best - self._beam.pool + few.first[:, None])[entered]]
-                members = members.gather(1, best.clamp(max=self._beam.pool - 1))
-                members[entered] = torch.arange(len(entrants), device=self._device) + shifter_count
-                shifters.append(alive.take(entrants))
-                shifter_count += len(entrants)
-                bar = scores.gather(1, bar_rank)[:, 0]
+                pool.offer(shifters, few)
 
-            totals[:, SHIFT_ID] = _DEAD
-            expanded = self._expand(
-                alive, grid, totals, bar.masked_fill(limits <= round_, torch.inf)
-            )
-            if expanded is None:
-                break
-            alive = expanded
-        kept = (scores > _DEAD) & (torch.arange(self._beam.pool, device=self._device) <= bar_rank)
-        everyone = _Hypotheses(*map(torch.cat, zip(*shifters, strict=True)))
-        return everyone.take(members[kept])._replace(score=scores[kept])
+            totals[..., SHIFT_ID].fill_(_DEAD)
+            bar = pool.bar.masked_fill(limits[:, None] <= 0, torch.inf)
+            if not (expanded := self._expand(alive, layout, totals, bar)):
+                return pool
+            alive, layout = expanded
+            limits = limits - 1
 
     def _expand(
-        self, alive: _Hypotheses, grid: _Grid, totals: Tensor, bar: Tensor
-    ) -> _Hypotheses | None:
+        self, alive: _Hypotheses, layout: Layout, totals: Tensor, bar: Tensor
+    ) -> tuple[_Hypotheses, Layout] | None:
         """The best `beam` structural successors of each sentence that are above its bar."""
-        actions = totals.shape[1]
-        candidates = grid.spread(totals, _DEAD).flatten(1)
-        above = candidates > bar[:, None]
-        most = int(above.sum(1).max())
-        if not most:
+        candidates = totals.flatten(1)
+        above = candidates > bar
+        counts = above.sum(1).cpu().numpy()
+        if not counts.any():
             return None
-        if most > self._beam.size:
+        if counts.max() > self._beam.size:
             best = candidates.topk(self._beam.size, sorted=False).indices
             above &= torch.zeros_like(above).scatter_(1, best, True)
-        sentence, place = above.nonzero().unbind(1)
-        action = place % actions
-        following = self._advance(
-            alive, grid.first[sentence] + place // actions, action, candidates[sentence, place]
-        )
-        if self._stacks:
-            return following._replace(stack=self._stacks.after_structure(following.stack, action))
-        return following
-
-    def _advance(
-        self, alive: _Hypotheses, parents: Tensor, actions: Tensor, scores: Tensor
-    ) -> _Hypotheses:
+        following = Layout(counts.clip(max=self._beam.size), self._device)
+        places = following.find(above)
+        actions = places % totals.shape[2]
+        parents = layout.row_in.flatten().index_select(0, places // totals.shape[2])
         hidden, cell = self._searcher.step(alive.hidden, alive.cell, parents, actions)
-        self._history.append(torch.stack([alive.node[parents], actions], dim=1).int())
-        nodes = torch.arange(self._nodes, self._nodes + len(parents), device=self._device)
-        self._nodes += len(parents)
         stack = alive.stack.index_select(0, parents)
-        return _Hypotheses(alive.sentence[parents], scores, hidden, cell, stack, nodes)
-
-    def _trace(
-        self, sentences: list[int], scores: list[float], nodes: list[int], finished: list[int]
-    ) -> list[list[Derivation]]:
-        # The added last row is where node -1, the empty derivation, leads: to itself.
-        history = np.concatenate(
-            [*(part.cpu().numpy() for part in self._history), [[-1, -1]]], dtype=np.int32
-        )
-        current, steps = np.array(nodes), [np.full(len(nodes), -1)]
-        while (current >= 0).any():
-            current, actions = history[current].T
-            steps.append(actions)
-        found: list[list[Derivation]] = [[] for _ in range(self._count)]
-        paths = np.stack(steps[::-1], axis=1)
-        for sentence, score, path, done in zip(sentences, scores, paths, finished, strict=True):
-            actions = path[path >= 0].tolist() + [SHIFT_ID] * done
-            found[sentence].append(Derivation(actions, score, bool(done)))
-        return found
+        if self._stacks:
+            stack = self._stacks.after_structure(stack, actions)
+        nodes = self._history.extend(alive.node.index_select(0, parents), actions)
+        scores = candidates.flatten().index_select(0, places)
+        return _Hypotheses(scores, hidden, cell, stack, nodes), following

@@ -6,6 +6,7 @@ is checked and timed against this.
 
 from bisect import bisect_right
 
+import numpy as np
 import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
@@ -122,7 +123,7 @@ def padded_losses(network, sentences, examples, dropout=0.0):
     inputs = attend(network, hidden, keys, values, hide)
     logits = network.action_head(mlp(network.action_readout, inputs, dropout))
     action_loss = functional.cross_entropy(logits.flatten(0, 1), gold.flatten(), ignore_index=none)
-    tokens = torch.cat([torch.from_numpy(example.tokens) for example in examples]).to(device)
+    tokens = np.concatenate([example.tokens for example in examples])
     rows = mlp(network.token_readout, inputs[gold == SHIFT], dropout)
     return action_loss, -network.token_head(rows, tokens).mean()
 

@@ -7,6 +7,7 @@ import torch
 
 from synprobe.hardware import Hardware
 from synprobe.probe.nap.data import SHIFT_ID, Example, Vocabulary
+from synprobe.probe.nap.layout import rounded
 from synprobe.probe.nap.masks import Grammar
 from synprobe.probe.nap.search import Beam, Searcher
 from synprobe.probe.nap.training import new_network
@@ -147,7 +148,7 @@ def test_a_long_sentence_never_holds_more_than_a_beam_of_states():
     states, tokens = sentence(200)
     ((found, *_),) = searcher.search([states], [tokens], Beam(size=2000, pool=200, joint=True))
     assert found.actions.count(SHIFT_ID) >= 200
-    assert max(rows) == 2000
+    assert max(rows) == rounded(2000) == 2048
 
 
 @pytest.mark.gpu
@@ -195,4 +196,4 @@ def test_a_state_changes_nothing_until_its_token_is_shifted(token):
 def test_the_two_level_head_is_a_distribution():
     head = probe("top-down")[0].token_head
     rows = torch.randn(1, SIZE.mlp[1]).expand(TOKENS, -1)
-    assert float(head(rows, torch.arange(TOKENS)).exp().sum()) == pytest.approx(1)
+    assert float(head(rows, np.arange(TOKENS)).exp().sum()) == pytest.approx(1)
