@@ -18,7 +18,8 @@ __all__ = ["FAILED_PARSE", "escape_leaf", "format_brackets", "parse_brackets"]
 FAILED_PARSE = "(())"
 _WRAPPERS = ("ROOT", TOP)
 _SYMBOL = r"[^ \t\n\r()]+"  # nltk's own pattern would split at NBSP and drop U+3000
-_NO_TREE = re.compile(r"[\s()]*[^\s()]*[\s()]*")  # as parsers write a failure: (()) or (ROOT)
+# Parsers write a failure as (()) or (ROOT).
+_NO_TREE = re.compile(r"[\s()]*+[^\s()]*+[\s()]*+", re.ASCII)
 _COPYRIGHT_LINE = re.compile(r"(?m)^\*x\*.*$")  # heads each file of Brown and Switchboard
 
 

@@ -86,13 +86,11 @@ def _read_labels(
     for block in line_blocks(read_text(path, charset)):
         words, labels = [], []
         for number, line in block:
-            word, _, text = line.partition("\t")
-            if word in ("-BOS-", "-EOS-") and text.startswith(word):
+            if line.startswith(("-BOS-\t-BOS-", "-EOS-\t-EOS-")):
                 continue  # the dummy rows of dep2label and tree2labels
             try:
-                if not word or "\t" in text:
-                    raise ValueError
-                labels.append(encoding.parse_label(text.strip(" ")))
+                word, text = _word_and_label(line)
+                labels.append(encoding.parse_label(text))
             except ValueError:
                 problem = f"expected a word, a tab and a {encoding.name} label, found {line[:60]!r}"
                 raise FileError(path, number, problem) from None
@@ -104,3 +102,13 @@ def _read_labels(
     if not sentences:
         raise SynprobeError(f"{path} holds no labels")
     return sentences
+
+
+def _word_and_label(line: str) -> tuple[str, str]:
+    """A tag may stand between them, as dep2label and tree2labels write it."""
+    cells = line.split("\t")
+    if all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):
+        cells = [cell[1:-1].replace('""', '"') for cell in cells]  # as a spreadsheet saves them
+    if len(cells) not in (2, 3) or not cells[0]:
+        raise ValueError(line)
+    return cells[0].strip(" ") or cells[0], cells[-1].strip(" ")

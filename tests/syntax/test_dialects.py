@@ -53,6 +53,27 @@ CASES = {
         ICEPAHC,
         "(IP (NP (N-N mað$-maður) (D-N $urinn-hinn)) (NPR Suður-Afríku-suður-afríka) (, ---))",
     ),
+    "icepahc without IDs": (
+        "icepahc",
+        "( (IP-MAT (NP-SBJ *exp*) (VBDI snjóaði-snjóa) (CODE <P>) (. .-.)))",
+        "(IP (VBDI snjóaði-snjóa) (. .-.))",
+    ),
+    "penn-historical without IDs": (
+        "penn-historical",
+        "( (VERSION (FORMAT old)))\n( (CP-THT (C 0) (IP-SUB (NP-SBJ *T*-1) (VBD came))))",
+        "(CP (IP (VBD came)))",
+    ),
+    "keyaki without IDs": (
+        "keyaki",
+        "( (IP-MAT (NP-SBJ *pro*) (NUM 0) (VB 鳴く)))",
+        "(IP (NUM 0) (VB 鳴く))",
+    ),
+    "switchboard": (
+        "switchboard",
+        "*x*x*x*\n*x*  Copyright (C) 1995  *x*\n( (CODE (SYM SpeakerB2) (. .) ))\n"
+        "( (S (EDITED (RM (-DFL- \\[)) (PRP I) (IP (-DFL- \\+))) (VP (VBP see)) (-DFL- E_S) ))",
+        "(S (EDITED (PRP I)) (VP (VBP see)))",
+    ),
     "gum": (
         "gum",
         "(ROOT (NP-SBJ (SYM *) (CD 0)))\n(ROOT (VB Go))",

@@ -20,7 +20,9 @@ ARCHIVES = {
         "LICENSE.txt": "CC BY-SA 4.0",
     },
     "amir-zeldes/gum/archive/V11.1.0.zip": {
-        **{f"const/GUM_{name}.ptb": PHRASES for name in ("a_d", "a_t", "a_x", "b_y", "reddit_r")},
+        **{f"const/GUM_{name}.ptb": PHRASES for name in ("a_d", "a_t", "a_x", "b_y")},
+        "const/GUM_reddit_r.ptb": "(ROOT (S (NN ___) (VB __)))",
+        "_build/src/const/GUM_a_x.ptb": PHRASES,
         "const/GENTLE_g_g.ptb": PHRASES,
         "dep/GUM_a_x.conllu": ARCS,
         "splits.md": SPLITS,
@@ -29,6 +31,17 @@ ARCHIVES = {
     "ajb129/KeyakiTreebank/archive/master.zip": {
         "treebank/a.psd": "".join(f"( (IP-MAT (N 猫) (NUM {n})) (ID {n}))\n" for n in range(20)),
         "LICENSE": "CC BY 4.0",
+    },
+    "UCDenver-ccp/CRAFT/archive/v5.0.2.zip": {
+        **{
+            f"structural-annotation/treebank/penn/{n}.tree": f"( (S (NP (-NONE- *)) (CD {n})) )"
+            for n in range(1, 6)
+        },
+        "structural-annotation/dependency/conllu/1.conllu": ARCS,
+        "articles/ids/craft-ids-train.txt": "1\r\n4\r\n",
+        "articles/ids/craft-ids-dev.txt": "2\n",
+        "articles/ids/craft-ids-test.txt": "3",
+        "LICENSE.txt": "CC BY 3.0",
     },
     "UniversalDependencies/UD_Blank-X/archive/r2.9.zip": {"a.conllu": conllu_text([0, 1], "__")},
 }
@@ -49,7 +62,12 @@ def host(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "sizes", "left_out"),
-    [("UD_Old_Welsh-X@2.9", [1, 1, 1], 2), ("gum", [2, 1, 1], 2), ("keyaki", [16, 2, 2], 0)],
+    [
+        ("UD_Old_Welsh-X@2.9", [1, 1, 1], 2),
+        ("gum", [2, 1, 1], 3),
+        ("keyaki", [16, 2, 2], 0),
+        ("craft", [2, 1, 1], 1),
+    ],
 )
 def test_a_treebank_is_downloaded_once_with_its_licence(name, sizes, left_out, host, capsys):
     treebank = load_treebank(name)
@@ -58,6 +76,31 @@ def test_a_treebank_is_downloaded_once_with_its_licence(name, sizes, left_out, h
     assert "CC BY" in notices and f"{left_out} other tree file(s)" in notices
     assert load_treebank(name) == treebank and len(host.requests) == 1
     assert "LICENSE.txt" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "repository", "inner"),
+    [
+        ("gum", "amir-zeldes", "const"),
+        ("craft", "UCDenver", "structural-annotation/treebank/penn"),
+        ("keyaki", "ajb129", "treebank"),
+    ],
+)
+def test_a_plain_clone_gives_the_same_splits_as_its_name(name, repository, inner, host, tmp_path):
+    (files,) = (files for address, files in ARCHIVES.items() if address.startswith(repository))
+    for path, text in files.items():
+        written(tmp_path / "clone", path, text)
+    named = load_treebank(name)
+    for path in ("clone", f"clone/{inner}"):
+        clone = load_treebank(path)
+        assert (clone.splits, clone.origins) == (named.splits, named.origins)
+
+
+@pytest.mark.parametrize("name", ["gum@6.0.0", "gum@8.1.0", "craft@3.1"])
+def test_a_release_that_lists_no_splits_is_refused_before_the_download(name, host):
+    with pytest.raises(SynprobeError, match="does not list its splits"):
+        load_treebank(name)
+    assert not host.requests
 
 
 def test_what_cannot_be_had_gets_a_message_and_leaves_nothing(host, tmp_path):
