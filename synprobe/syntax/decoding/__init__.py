@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
+
 from synprobe.errors import SynprobeError, require_choice
-from synprobe.syntax.decoding.heads import labels_of
-from synprobe.syntax.encodings import Encoding, Label
+from synprobe.syntax.decoding.heads import greedy_labels, rows_of, split_labels
+from synprobe.syntax.encodings import ENCODINGS, Encoding, Label
 from synprobe.syntax.encodings.base import Classes, Scores
 from synprobe.syntax.trees import Sentence
 
@@ -15,6 +17,8 @@ __all__ = ["ALGORITHM", "DECODERS", "Decoded", "decode", "decoder_of"]
 
 ALGORITHM = 1  # raise it when `best` gives other trees, so that stored results are not reused
 DECODERS = ("best", "greedy")
+# Not their subclasses, whose labels may mean something else
+_BUILT_IN = {type(encoding) for encoding in ENCODINGS.values()}
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,8 @@ class Decoded:
 def decoder_of(encoding: Encoding[Any], decoder: str) -> str:
     """The decoder that runs when `decoder` is asked for: `greedy` if the encoding has no other."""
     require_choice("decoder", decoder, DECODERS)
-    return decoder if _has_own_search(encoding) else "greedy"
+    has_own = type(encoding).best_labels is not Encoding.best_labels
+    return decoder if has_own or type(encoding) in _BUILT_IN else "greedy"
 
 
 def decode(
@@ -45,32 +50,30 @@ def decode(
     sentences end to end. Where `best` finds no tree, the greedy one is given and counted as
     repaired.
     """
+    is_greedy = decoder_of(encoding, decoder) == "greedy"
     spans = list(pairwise(accumulate((len(sentence.words) for sentence in sentences), initial=0)))
-    if decoder_of(encoding, decoder) == "greedy":
-        labels = _greedy_labels(classes, scores)
-        found: list[Sequence[Label] | None] = [labels[start:stop] for start, stop in spans]
+    if not spans:
+        return Decoded([], 0)
+    scores = [np.ascontiguousarray(head, dtype=np.float32) for head in scores]
+    # The compiled searches do not check their bounds.
+    if [head.shape for head in scores] != [(spans[-1][1], len(labels)) for labels in classes]:
+        raise ValueError("each head's scores must be [words, classes]")
+    if is_greedy:
+        found = split_labels(greedy_labels(classes, scores), spans, [True] * len(spans))
+    elif type(encoding) in _BUILT_IN:
+        from synprobe.syntax.decoding.searches import best_labels  # numba is slow to import
+
+        found = best_labels(encoding, classes, scores, spans)
     else:
-        found = [_own_search(encoding, classes, _rows(scores, *span)) for span in spans]
+        found = [_own_search(encoding, classes, rows_of(scores, *span)) for span in spans]
     trees, repaired = [], 0
     for sentence, span, chosen in zip(sentences, spans, found, strict=True):
         tree, repairs = encoding.tree_from_labels(
-            chosen or _greedy_labels(classes, _rows(scores, *span)), sentence
+            chosen or greedy_labels(classes, rows_of(scores, *span)), sentence
         )
         trees.append(tree)
         repaired += chosen is None or repairs > 0
     return Decoded(trees, repaired)
-
-
-def _rows(scores: Scores, start: int, stop: int) -> Scores:
-    return [head[start:stop] for head in scores]
-
-
-def _greedy_labels(classes: Classes, scores: Scores) -> list[Label]:
-    return labels_of(classes, [head.argmax(1) for head in scores])
-
-
-def _has_own_search(encoding: Encoding[Any]) -> bool:
-    return type(encoding).best_labels is not Encoding.best_labels
 
 
 def _own_search(encoding: Encoding[Any], classes: Classes, scores: Scores) -> list[Label] | None:

@@ -4,7 +4,8 @@ The root is a right dependent of position 0. Only arcs of one direction can dist
 """
 
 from collections.abc import Sequence
-from typing import ClassVar
+from functools import cache
+from typing import ClassVar, NamedTuple
 
 from synprobe.syntax.encodings.dependency import DependencyEncoding, PartialHeads
 
@@ -34,18 +35,16 @@ class FourBit(DependencyEncoding):
         self, structures: Sequence[str], labelled_root: Sequence[bool]
     ) -> tuple[PartialHeads, int]:
         heads: PartialHeads = [None] * len(structures)
-        words = range(1, len(structures) + 1)
+        words = list(enumerate(map(read_bits, structures), start=1))
         unused = 0
         for right, order in ((1, words), (0, words[::-1])):
             # The root's arc may lie in either plane.
             waiting: list[list[int]] = [[0] * right for _ in range(self.planes)]
-            for word in order:
-                bits = list(map(int, structures[word - 1]))
-                stack = waiting[bits[1] if self.planes == 2 else 0]
-                if bits[0] == right and stack:
-                    heads[word - 1] = stack.pop() if bits[self.planes] else stack[-1]
-                for stack, is_head in zip(waiting, bits[self.planes + 1 + right :: 2], strict=True):
-                    stack += [word] * is_head
+            for word, (is_right, own_plane, is_outermost, dependents) in order:
+                if is_right == right and (stack := waiting[own_plane]):
+                    heads[word - 1] = stack.pop() if is_outermost else stack[-1]
+                for plane in dependents[right]:
+                    waiting[plane].append(word)
             unused += sum(word != 0 for stack in waiting for word in stack)
         return heads, unused
 
@@ -56,6 +55,24 @@ class SevenBit(FourBit):
     name = "7-bit"
     structure_pattern = "[01]{7}"
     planes = 2
+
+
+class Bits(NamedTuple):
+    """What a structure of four or seven bits says of its word."""
+
+    is_right: bool
+    plane: int
+    is_outermost: bool
+    dependents: list[list[int]]  # the planes in which it has left ones, and right ones
+
+
+@cache
+def read_bits(structure: str) -> Bits:
+    """Four bits are read as seven, with nothing in the second plane."""
+    bits = [bit == "1" for bit in structure]
+    is_right, plane, is_outermost, *sides = bits if len(bits) == 7 else [bits[0], False, *bits[1:]]
+    dependents = [[p for p, has in enumerate(sides[right::2]) if has] for right in (0, 1)]
+    return Bits(is_right, int(plane), is_outermost, dependents)
 
 
 def _two_planes(heads: Sequence[int]) -> list[int]:

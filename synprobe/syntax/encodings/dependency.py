@@ -48,7 +48,7 @@ class DependencyEncoding(Encoding[DependencyTree]):
     def tree_from_labels(
         self, labels: Sequence[Label], sentence: Sentence
     ) -> tuple[DependencyTree, int]:
-        labelled_root = [label[1] == ROOT or label[1].startswith(_RENAMED_ROOT) for label in labels]
+        labelled_root = [is_root_relation(label[1]) for label in labels]
         relations = [label[1].removeprefix(_RENAMED_ROOT) for label in labels]
         found, skipped = self.heads_from_structures([label[0] for label in labels], labelled_root)
         heads = _repair(found, relations, labelled_root)
@@ -63,6 +63,11 @@ class DependencyEncoding(Encoding[DependencyTree]):
         if match is None or not text.isprintable():
             raise ValueError(text)
         return match.groups()
+
+
+def is_root_relation(relation: str) -> bool:
+    """Whether a label's relation marks the root."""
+    return relation == ROOT or relation.startswith(_RENAMED_ROOT)
 
 
 def _repair(found: PartialHeads, relations: list[str], labelled_root: Sequence[bool]) -> list[int]:

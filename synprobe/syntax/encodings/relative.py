@@ -7,14 +7,14 @@ from typing import Self
 from synprobe.syntax.encodings.dependency import DependencyEncoding, PartialHeads
 from synprobe.syntax.trees import DependencyTree
 
-_ROOT_STRUCTURE = "root"
+ROOT_STRUCTURE = "root"
 
 
 @dataclass(frozen=True)
 class Relative(DependencyEncoding):
     name = "relative"
     separator = "_"
-    structure_pattern = rf"[+-]?\d{{1,9}}|{_ROOT_STRUCTURE}"
+    structure_pattern = rf"[+-]?\d{{1,9}}|{ROOT_STRUCTURE}"
 
     one_root_label: bool = False  # otherwise the root's label is its offset to position 0
 
@@ -23,7 +23,7 @@ class Relative(DependencyEncoding):
 
     def structures_from_heads(self, heads: Sequence[int]) -> list[str]:
         return [
-            _ROOT_STRUCTURE if head == 0 and self.one_root_label else f"{head - word:+d}"
+            ROOT_STRUCTURE if head == 0 and self.one_root_label else f"{head - word:+d}"
             for word, head in enumerate(heads, start=1)
         ]
 
@@ -32,6 +32,6 @@ class Relative(DependencyEncoding):
     ) -> tuple[PartialHeads, int]:
         heads: PartialHeads = []
         for word, offset in enumerate(structures, start=1):
-            head = 0 if offset == _ROOT_STRUCTURE else word + int(offset)
+            head = 0 if offset == ROOT_STRUCTURE else word + int(offset)
             heads.append(head if 0 <= head <= len(structures) else None)
         return heads, 0

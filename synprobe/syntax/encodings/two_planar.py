@@ -6,7 +6,7 @@ from synprobe.syntax.encodings.dependency import DependencyEncoding, PartialHead
 
 # Per plane: the previous word's head is to the right; it has a right dependent;
 # this word has a left dependent; its head is to the left.
-_PLANES = ("<RL>", "[rl]")
+PLANES = ("<RL>", "[rl]")
 _EMPTY = "."
 
 
@@ -16,8 +16,8 @@ class TwoPlanar(DependencyEncoding):
 
     def structures_from_heads(self, heads: Sequence[int]) -> list[str]:
         arcs = [(max(w, h), abs(w - h), h < w) for w, h in enumerate(heads, start=1) if h]
-        counts = [[[0, 0, 0, 0] for _ in heads] for _ in _PLANES]
-        covered = [bytearray(len(heads) + 1) for _ in _PLANES]
+        counts = [[[0, 0, 0, 0] for _ in heads] for _ in PLANES]
+        covered = [bytearray(len(heads) + 1) for _ in PLANES]
         for right, length, rightward in sorted(arcs):
             left = right - length
             # In this order, an arc crosses an earlier one just when its left end lies under it.
@@ -29,7 +29,7 @@ class TwoPlanar(DependencyEncoding):
                     break
         fields = [
             ["".join(map(str.__mul__, symbols, word)) or _EMPTY for word in plane]
-            for symbols, plane in zip(_PLANES, counts, strict=True)
+            for symbols, plane in zip(PLANES, counts, strict=True)
         ]
         return [self.separator.join(word) for word in zip(*fields, strict=True)]
 
