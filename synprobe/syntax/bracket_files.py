@@ -100,22 +100,24 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
 
     def visit(node: Any) -> None:
         label, start = dialect.bare_label(node.label()), len(leaves)
+        children = [*node]  # nltk's own indexing is slow
         if label in dialect.dropped_nodes:
             removed[f"{label} nodes"] += 1
             if label == "CODE":
                 removed["words under CODE nodes"] += sum(
                     tag != label and not dialect.is_empty_leaf(leaf) for leaf, tag in node.pos()
                 )
-        elif len(node) == 1 and isinstance(node[0], str):
-            if dialect.is_empty_leaf(node[0]):
+        elif len(children) == 1 and isinstance(children[0], str):
+            if dialect.is_empty_leaf(children[0]):
                 removed["empty elements"] += 1
             else:
-                leaves.append(node[0])
+                leaves.append(children[0])
                 tags.append(label)
         else:
-            _require_phrase(node, is_top=node is top)
+            if not (label and children) or str in map(type, children):
+                _require_top_phrase(node, is_top=node is top)
             slot = len(brackets)
-            for child in node:
+            for child in children:
                 visit(child)
             if len(leaves) > start:
                 brackets.insert(slot, Bracket(dialect.category(label), start, len(leaves)))
@@ -133,11 +135,10 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
     return ConstituentTree(tuple(leaves), tuple(tags), tuple(brackets))
 
 
-def _require_phrase(node: Any, *, is_top: bool) -> None:
+def _require_top_phrase(node: Any, *, is_top: bool) -> None:
+    """Of nodes that are neither a tagged word nor a labelled phrase, only this one may stand."""
     label = node.label()
     words = [child for child in node if isinstance(child, str)]
-    if label and len(node) and not words:
-        return
     opening = rf"\(\s*{re.escape(label)}\s*"
     if len(words) == len(node) > 1:
         raise _BadNode(

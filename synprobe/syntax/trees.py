@@ -66,6 +66,19 @@ def top_down(dependents: Sequence[Sequence[int]]) -> list[int]:
     return order
 
 
+def is_projective(heads: Sequence[int]) -> bool:
+    """Whether no two arcs cross, the root's among them."""
+    spans = sorted((h, -w) if h < w else (w, -h) for w, h in enumerate(heads, start=1))
+    ends = [len(heads) + 1]  # of the arcs that are still open, innermost last
+    for start, negated_end in spans:
+        while ends[-1] <= start:
+            ends.pop()
+        if -negated_end > ends[-1]:
+            return False
+        ends.append(-negated_end)
+    return True
+
+
 def cycle_entries(heads: Sequence[int]) -> list[int]:
     """For each cycle, the word first met twice when heads are followed from words 1, 2, ..."""
     walk_of = [0] * (len(heads) + 1)

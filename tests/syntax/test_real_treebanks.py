@@ -15,7 +15,10 @@ STATED = re.findall(r"(?m)^\| `(\S+)` \| ([\d,]+) \|(.*)\|$", PAGE.read_text())
 
 
 def test_the_page_lists_every_treebank():
-    folders = [*shared("data/ud-2.9").iterdir(), shared("data/gum"), shared("data/keyaki")]
+    folders = [
+        *shared("data/ud-2.9").iterdir(),
+        *(shared(f"data/{name}") for name in ("gum", "craft", "keyaki")),
+    ]
     assert {name for name, _, _ in STATED} == {folder.name for folder in folders}
 
 
