@@ -9,6 +9,8 @@ from typer import Argument, Option
 
 import synprobe
 from synprobe.commands import options
+from synprobe.commands.groups import taking
+from synprobe.commands.treebank_options import TreebankOptions, treebank_spec
 from synprobe.errors import CacheError
 
 app = typer.Typer(help="List, check, share and remove caches.", no_args_is_help=True)
@@ -18,12 +20,20 @@ _CacheOrOnly = Annotated[
     str | None, Argument(help="A cache's path or name. Default: the workspace's only cache.")
 ]
 _Address = Annotated[
-    str, Argument(help="hf://datasets/OWNER/NAME, s3://BUCKET/FOLDER, or to pull, an HTTP address.")
+    str,
+    Argument(
+        help="hf://datasets/OWNER/NAME or s3://BUCKET/FOLDER. A pull also takes NAME@REVISION, "
+        "or an HTTP address."
+    ),
 ]
 _Layers = Annotated[str, Option("--layer", help="Only these: 6, or 0,6,12, or 4-8, or last.")]
 _Setups = Annotated[str | None, Option("--setup", help="Only frz, or only rnd.")]
 _WithoutTreebank = Annotated[
-    bool, Option("--without-treebank", help="Leave out the words, token ids and trees.")
+    bool,
+    Option(
+        "--without-treebank",
+        help="Leave out the text, and seal the rest: it opens only for those who own the treebank.",
+    ),
 ]
 
 
@@ -41,6 +51,7 @@ def ls(as_json: options.Json = False, workspace: options.Workspace = None) -> No
     for entry in found:
         if entry["state"] == "finished":
             holds = ", ".join(f"{name} ({len(layers)})" for name, layers in entry["layers"].items())
+            holds += ", sealed" * entry["sealed"]
             rows.append(
                 [
                     entry["name"],
@@ -71,9 +82,12 @@ def info(
 
 
 @app.command()
-def verify(cache: _CacheOrOnly = None, workspace: options.Workspace = None) -> None:
-    """Check every chunk, and name those that are damaged."""
-    opened = synprobe.open_cache(cache, workspace=workspace)
+@taking(TreebankOptions)
+def verify(
+    context: typer.Context, cache: _CacheOrOnly = None, workspace: options.Workspace = None
+) -> None:
+    """Check every chunk, and name those that are damaged. With --treebank, check seals too."""
+    opened = _opened(context, cache, workspace)
     if damage := opened.verify():
         print(*damage, sep="\n")
         raise CacheError(
@@ -84,7 +98,9 @@ def verify(cache: _CacheOrOnly = None, workspace: options.Workspace = None) -> N
 
 
 @app.command()
+@taking(TreebankOptions)
 def export(
+    context: typer.Context,
     cache: _Cache,
     file: Annotated[Path, Argument(help="A .zip (Zarr) or .h5 (HDF5) file to write.")],
     layer: _Layers = "all",
@@ -94,7 +110,7 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a cache, or a part of it, to one file."""
-    source = synprobe.open_cache(cache, workspace=workspace)
+    source = _opened(context, cache, workspace)
     print(
         synprobe.export_cache(source, file, _part(layer, setup, without_treebank), force=force).path
     )
@@ -118,7 +134,9 @@ def import_(
 
 
 @app.command()
+@taking(TreebankOptions)
 def push(
+    context: typer.Context,
     cache: _Cache,
     address: _Address,
     layer: _Layers = "all",
@@ -126,14 +144,17 @@ def push(
     without_treebank: _WithoutTreebank = False,
     public: Annotated[bool, Option("--public", help="Make a new Hub repository public.")] = False,
     publish_treebank: Annotated[
-        bool, Option("--publish-treebank", help="Allow the treebank's text in a public place.")
+        bool,
+        Option("--publish-treebank", help="Allow a cache that is not sealed in a public place."),
     ] = False,
     workspace: options.Workspace = None,
 ) -> None:
     """Upload a cache to the Hugging Face Hub or S3. A new repository or bucket is private."""
-    source = synprobe.open_cache(cache, workspace=workspace)
+    source = _opened(context, cache, workspace)
     part = _part(layer, setup, without_treebank)
-    synprobe.push_cache(source, address, part, public=public, publish_treebank=publish_treebank)
+    synprobe.push_cache(
+        source, address, part, public=public, publish_treebank=publish_treebank, workspace=workspace
+    )
 
 
 @app.command()
@@ -154,8 +175,19 @@ def pull(
 
 @app.command()
 def rm(cache: _Cache, workspace: options.Workspace = None) -> None:
-    """Delete a cache, and nothing else. Its results stay."""
+    """Delete a cache, and nothing else, unless another process is using it. Its results stay."""
     synprobe.remove_cache(cache, workspace=workspace)
+
+
+def _opened(context: typer.Context, cache: str | None, workspace: Path | None) -> "synprobe.Cache":
+    """With the user's own copy of its treebank, if they gave one."""
+    opened, own_copy = (
+        synprobe.open_cache(cache, workspace=workspace),
+        treebank_spec(context.params),
+    )
+    if not own_copy.is_sample:
+        opened.supply_treebank(own_copy)
+    return opened
 
 
 def _part(layer: str, setup: str | None, without_treebank: bool = False) -> "synprobe.Part":

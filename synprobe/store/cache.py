@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from synprobe.errors import CacheError, as_message
 from synprobe.progress import progress_bar
+from synprobe.specs.treebank import TreebankSpec, as_treebank_spec
 from synprobe.store.alignment import Alignment, Indices
 from synprobe.store.backends import FILE_BACKENDS, Backend, backend_class
 from synprobe.store.containers import Container
-from synprobe.store.files import digest
+from synprobe.store.files import as_column, digest
 from synprobe.store.manifest import (
     MANIFEST,
     MAX_MANIFEST_BYTES,
@@ -23,8 +24,10 @@ from synprobe.store.manifest import (
     Manifest,
     decode_manifest,
 )
+from synprobe.store.own_copy import lacking_treebank, load_own_copy, matched
+from synprobe.store.sealing import Key
 from synprobe.store.validation import check_alignment, check_manifest, check_sentences
-from synprobe.syntax.treebank import deserialise_sentences
+from synprobe.syntax.treebank import Treebank, deserialise_sentences
 from synprobe.syntax.trees import Sentence
 
 UNFINISHED_SUFFIX = ".unfinished"
@@ -70,6 +73,8 @@ def parse_manifest(content: bytes, source: object) -> Manifest:
 
 
 class Cache:
+    """A cache by its path. A sealed one gives its arrays only after `supply_treebank`."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.one_file = self.path.is_file() and self.path.suffix.lower() in FILE_BACKENDS
@@ -104,8 +109,37 @@ class Cache:
             raise CacheError(f"{self.path} does not hold {name}")
         return self.manifest.arrays[name]
 
-    def chunk(self, name: str, chunk: int) -> NDArray[Any]:
+    def supply_treebank(self, own_copy: TreebankSpec | str | Path | None) -> Treebank:
+        """Give a cache that was shared without its treebank your own copy, which also unseals
+        it for this object alone. Another treebank is an error that says where it differs."""
+        treebank = load_own_copy(self.manifest, as_treebank_spec(own_copy))
+        self.manifest, contents = matched(self.manifest, treebank)
+        self.supplied |= {f"text/{name}/sentences": as_column(c) for name, c in contents.items()}
+        return treebank
+
+    @property
+    def has_text(self) -> bool:
+        """Whether it holds its words and trees, or has been given them."""
+        return self.manifest.holds_treebank or "text/test/sentences" in self.supplied
+
+    def splits(self) -> dict[str, list[Sentence]]:
+        """Every split's sentences, unchecked: the alignment to check them by may be sealed."""
+        return {split: self._stored_sentences(split) for split in self.manifest.treebank.splits}
+
+    @cached_property
+    def key(self) -> Key:
+        return Key.of(self.splits(), self.manifest.treebank.kinds)
+
+    def stored_chunk(self, name: str, chunk: int) -> NDArray[Any]:
+        """As it lies on disk, where it may be encrypted."""
         return read_checked(self.backend, name, self.info(name), chunk)
+
+    def chunk(self, name: str, chunk: int) -> NDArray[Any]:
+        rows = self.stored_chunk(name, chunk)
+        if seal := self.info(name).seal_of(chunk):
+            with reading(f"chunk {chunk} of {name} in {self.path}", DamagedChunkError):
+                return self.key.open_rows(rows, self.manifest.place_of(name, chunk), seal)
+        return rows
 
     def array(self, name: str) -> NDArray[Any]:
         if name in self.supplied:
@@ -113,13 +147,15 @@ class Cache:
         return np.concatenate([self.chunk(name, c) for c in self.info(name).chunks])
 
     def verify(self) -> list[str]:
-        """Read everything, and describe each part that is damaged."""
+        """Read everything, and describe each part that is damaged. Without the key, sealed
+        chunks are held to their hashes alone."""
+        can_open = self.has_text or not self.manifest.has_seals
         checks: list[Callable[[], object]] = [
-            partial(self.chunk, name, chunk)
+            partial(self.chunk if can_open else self.stored_chunk, name, chunk)
             for name, info in self.manifest.arrays.items()
             for chunk in info.chunks
         ]
-        for split in self.manifest.treebank.splits:
+        for split in self.manifest.treebank.splits if can_open else ():
             readers = (self.sentences, self.pieces) if self.manifest.holds_treebank else ()
             checks += [partial(read, split) for read in (self.alignment, *readers)]
         damage = []
@@ -134,11 +170,17 @@ class Cache:
 
     def sentences(self, split: str) -> list[Sentence]:
         if split not in self._sentences:
+            sentences = self._stored_sentences(split)
             with reading(f"the {split} text of {self.path}"):
-                sentences = deserialise_sentences(self.array(f"text/{split}/sentences").tobytes())
                 check_sentences(sentences, self.alignment(split), self.manifest.treebank.kinds)
             self._sentences[split] = sentences
         return self._sentences[split]
+
+    def _stored_sentences(self, split: str) -> list[Sentence]:
+        if not self.has_text:
+            raise lacking_treebank(self.manifest)
+        with reading(f"the {split} text of {self.path}"):
+            return deserialise_sentences(self.array(f"text/{split}/sentences").tobytes())
 
     def alignment(self, split: str) -> Alignment:
         alignment = Alignment(

@@ -12,11 +12,13 @@ def summarise(manifest: Manifest) -> dict[str, Any]:
     return {
         "model": model.name,
         "revision": model.revision,
+        **({"checkpoint": model.checkpoint} if model.checkpoint else {}),
         "causal": model.causal,
         "treebank": treebank.name,
         "trees": list(treebank.kinds),
         "synthetic": treebank.synthetic,
         "holds_treebank": manifest.holds_treebank,
+        "sealed": manifest.seal is not None,
         "sentences": {name: split.sentences for name, split in treebank.splits.items()},
         "words": {name: split.words for name, split in treebank.splits.items()},
         "layers": manifest.layers_by_feature_set(),
@@ -24,6 +26,7 @@ def summarise(manifest: Manifest) -> dict[str, Any]:
         "spacing": manifest.spacing,
         "precision": manifest.precision,
         "format": manifest.backend,
+        "extraction": manifest.extraction,
         "bytes": manifest.size,
         "identity": manifest.identity,
     }
@@ -48,10 +51,18 @@ def dataset_card(manifest: Manifest) -> str:
     table = "\n".join(f"| {key} | {_as_text(value)} |" for key, value in summary_rows(manifest))
     notes = " ".join(map(_as_text, manifest.treebank.notes))
     if manifest.holds_treebank:
-        text, option = "It holds the treebank's words and trees, whose licence applies to it.", ""
+        text = "It holds the treebank's words and trees, whose licence applies to it."
+    elif manifest.seal:
+        text = (
+            "It is sealed: it holds no text, and its vectors are encrypted under a key that your "
+            "own copy of the treebank gives."
+        )
     else:
-        text = "It leaves out words, token ids and trees: probing needs your own copy of them."
-        option = " --treebank YOUR_COPY"
+        text = (
+            "Probing needs your own copy of the treebank. Its text can be read back from these "
+            "vectors, which are not sealed, so its licence applies to them."
+        )
+    option = "" if manifest.holds_treebank else " --treebank YOUR_COPY"
     return f"""---
 tags: [synprobe, probing, syntax]
 viewer: false
@@ -59,8 +70,7 @@ viewer: false
 
 # Hidden states of {model} on {treebank}
 
-A synprobe feature cache, format version {manifest.version}. {text}
-Hidden states can reveal the text that they were computed from.
+A synprobe feature cache, format version {manifest.stored_version}. {text}
 
 | Field | Value |
 |---|---|

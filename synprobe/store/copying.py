@@ -1,59 +1,23 @@
 """Copies of a cache, whole or in part: into one file, or into a workspace. All are verified."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
-from synprobe.errors import CacheError, SynprobeError, require_choice
+from synprobe.errors import SynprobeError
 from synprobe.progress import progress_bar
-from synprobe.specs.values import CACHED_SETUPS, select_layers
-from synprobe.store.backends import FILE_BACKENDS, Backend, backend_class
-from synprobe.store.cache import Cache, read_checked
+from synprobe.store.backends import FILE_BACKENDS, backend_class
+from synprobe.store.cache import Cache
 from synprobe.store.card import dataset_card
-from synprobe.store.files import replacing
 from synprobe.store.manifest import Manifest, encode_manifest
+from synprobe.store.outputs import replacing_output
+from synprobe.store.parts import WHOLE, Chunk, Outgoing
+from synprobe.store.parts import Part as Part
+from synprobe.store.usage import in_use
 from synprobe.store.workspace import Workspace
 from synprobe.store.writer import require_space, writing
 
 _CHUNKS_AT_ONCE = 32  # the most that an interrupted download loses
-
-
-@dataclass(frozen=True, kw_only=True)
-class Part:
-    """Which part of a cache to copy. By default, all of it."""
-
-    layers: str | int = "all"
-    setups: Sequence[str] | None = None
-    without_treebank: bool = False
-
-    def of(self, manifest: Manifest) -> Manifest:
-        held = manifest.layers_by_feature_set()
-        for setup in self.setups or ():
-            require_choice("setup", setup, CACHED_SETUPS)
-            if not any(name.startswith(setup) for name in held):
-                raise CacheError(f"this cache holds no {setup} vectors")
-        sets = [name for name in held if name.startswith(tuple(self.setups or CACHED_SETUPS))]
-        there = sorted({layer for name in sets for layer in held[name]})
-        layers = select_layers(self.layers, count=len(manifest.model.layers), held=there)
-        if absent := sorted(set(layers) - set(there)):
-            raise CacheError(
-                f"this cache holds layers {','.join(map(str, there))}, not {absent[0]}"
-            )
-
-        def wanted(name: str) -> bool:
-            group, _, last = name.split("/")
-            if group in ("alignment", "text"):
-                return group == "alignment" or not self.without_treebank
-            return group in sets and int(last) in layers
-
-        arrays = {name: info for name, info in manifest.arrays.items() if wanted(name)}
-        twins = {name: sample for name, sample in manifest.twins.items() if name in sets}
-        return msgspec.structs.replace(manifest, arrays=arrays, twins=twins)
-
-
-WHOLE: Part = Part()
 
 
 def export_cache(
@@ -63,22 +27,20 @@ def export_cache(
     file = Path(file)
     if file.suffix.lower() not in FILE_BACKENDS:
         raise SynprobeError(f"{file} must end in {' or '.join(FILE_BACKENDS)}")
-    if file.exists() and not force:
+    if file.is_file() and not force:
         raise SynprobeError(f"{file} exists; --force replaces it")
-    manifest = msgspec.structs.replace(
-        part.of(cache.manifest), backend=FILE_BACKENDS[file.suffix.lower()]
-    )
-    with replacing(file) as scratch:
-        require_space(file.parent, manifest.size)
-        target = backend_class(manifest.backend)(scratch, one_file=True)
-        with progress_bar("export", total=manifest.size, unit="B") as bar:
-            for name, info in manifest.arrays.items():
-                target.create(name, info)
-                for chunk in info.chunks:
-                    rows = cache.chunk(name, chunk)
-                    target.write_chunk(name, info, chunk, rows)
-                    bar.update(rows.nbytes)
-        target.finish_file(encode_manifest(manifest), dataset_card(manifest))
+    with in_use(cache.path), replacing_output(file) as scratch:
+        outgoing = Outgoing(cache, part)
+        manifest = outgoing.manifest
+        manifest.backend = FILE_BACKENDS[file.suffix.lower()]
+        require_space(file.resolve().parent, manifest.size)
+        with (
+            closing(backend_class(manifest.backend)(scratch, one_file=True)) as target,
+            progress_bar("export", total=manifest.size, unit="B") as bar,
+        ):
+            for name in manifest.arrays:
+                outgoing.write(target, name, bar.update)
+            target.finish_file(encode_manifest(manifest), dataset_card(manifest))
     return Cache(file)
 
 
@@ -91,19 +53,25 @@ def import_cache(
     backend: str | None = None,
 ) -> Cache:
     """Copy a cache into the workspace, or to the folder `cache`, adding to what is there."""
-    manifest = part.of(source.manifest)
-    path = Path(cache) if cache else Workspace(workspace).cache_path(manifest, backend)
-    return receive(manifest, lambda *_: source.backend, path, backend, "import")
+
+    def read(name: str, chunks: Sequence[int]) -> Iterable[Chunk]:
+        return (outgoing.chunk(name, chunk) for chunk in chunks)
+
+    with in_use(source.path):
+        outgoing = Outgoing(source, part)
+        manifest = outgoing.manifest
+        path = Path(cache) if cache else Workspace(workspace).cache_path(manifest, backend)
+        return receive(manifest, read, path, backend, "import")
 
 
 def receive(
     manifest: Manifest,
-    source_of: Callable[[str, Iterable[int]], Backend],
+    read: Callable[[str, Sequence[int]], Iterable[Chunk]],
     path: Path,
     backend: str | None,
     description: str,
 ) -> Cache:
-    """Write the chunks that `path` lacks. `source_of` makes some chunks of an array readable."""
+    """Write the chunks that `path` lacks. `read` gives some chunks of an array, verified."""
     with writing(path, manifest, backend=backend) as writer:
         for feature_set, sample in manifest.twins.items():
             writer.claim_twin(feature_set, sample)
@@ -121,8 +89,7 @@ def receive(
                 missing = sorted(writer.missing_chunks(name))
                 for first in range(0, len(missing), _CHUNKS_AT_ONCE):
                     chunks = missing[first : first + _CHUNKS_AT_ONCE]
-                    source = source_of(name, chunks)
-                    for chunk in chunks:
-                        writer.write_chunk(name, chunk, read_checked(source, name, info, chunk))
+                    for chunk, (rows, seal) in zip(chunks, read(name, chunks), strict=True):
+                        writer.write_chunk(name, chunk, rows, seal)
                         bar.update(info.chunk_bytes)
     return Cache(path)

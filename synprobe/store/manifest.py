@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from synprobe.errors import CacheError
 from synprobe.specs.treebank import SPLITS
 from synprobe.specs.values import Pool
-from synprobe.store.files import identity_of, to_json
+from synprobe.store.files import digest, identity_of, to_json
 from synprobe.syntax.trees import TreeKind
 
 MANIFEST = "manifest.json"
@@ -29,11 +30,13 @@ Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32,64}\Z")]
 Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z", max_length=1_000)]
 
 
-class ArrayInfo(Struct, kw_only=True):
+class ArrayInfo(Struct, kw_only=True, omit_defaults=True):
     shape: tuple[Size, Size]
     dtype: Dtype
     chunk_rows: Size
     hashes: list[str]  # empty strings mark chunks still to be written
+    # If any chunk is encrypted: for each its salt, nonce and tag, or "" if it is not
+    seals: list[Annotated[str, Meta(pattern=r"\A([0-9a-f]{88})?\Z")]] = []
 
     @classmethod
     def planned(cls, rows: int, width: int, dtype: Dtype) -> "ArrayInfo":
@@ -42,6 +45,21 @@ class ArrayInfo(Struct, kw_only=True):
         chunk_rows = math.ceil(rows / chunks)
         hashes = [""] * math.ceil(rows / chunk_rows)
         return cls(shape=(rows, width), dtype=dtype, chunk_rows=chunk_rows, hashes=hashes)
+
+    def emptied(self) -> "ArrayInfo":
+        """The same layout, with no chunk written."""
+        return msgspec.structs.replace(self, hashes=[""] * len(self.hashes), seals=[])
+
+    def record(self, chunk: int, stored: NDArray[Any], seal: str) -> None:
+        """List a chunk that has been written."""
+        if seal or self.seals:
+            seals = self.seals or [""] * len(self.hashes)
+            seals[chunk] = seal
+            self.seals = seals if any(seals) else []
+        self.hashes[chunk] = digest(stored)
+
+    def seal_of(self, chunk: int) -> str:
+        return self.seals[chunk] if self.seals else ""
 
     def rows_of(self, chunk: int) -> slice:
         return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.shape[0]))
@@ -60,6 +78,10 @@ class ArrayInfo(Struct, kw_only=True):
     @property
     def chunk_bytes(self) -> int:
         return self.chunk_rows * self.row_bytes
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.row_bytes
 
 
 class LayerInfo(Struct, kw_only=True, frozen=True):
@@ -105,6 +127,11 @@ class TreebankInfo(Struct, kw_only=True, frozen=True):
     nonce_of: str | None = None  # the digest of the test split whose words were swapped
 
 
+class Seal(Struct, kw_only=True, frozen=True):
+    withheld: Annotated[str, Meta(pattern=r"\A([0-9a-f]{2})*\Z", max_length=2**16)]  # encrypted
+    hints: dict[str, tuple[str, str]]  # a few bits of each split, to say where a copy differs
+
+
 class Manifest(Struct, kw_only=True):
     format: Literal["synprobe-cache"] = "synprobe-cache"
     version: int = FORMAT_VERSION
@@ -120,7 +147,24 @@ class Manifest(Struct, kw_only=True):
     twins: dict[str, list[float]] = {}  # a few weights of each random model, to tell them apart
     # For a feature set whose batches were cut to fit memory, the size that a resumed run keeps
     batch_tokens: dict[str, Size] = {}
+    seal: Seal | None = None  # then there is no text, and every chunk is encrypted
     arrays: dict[str, ArrayInfo]
+
+    @property
+    def has_seals(self) -> bool:
+        """Whether anything is encrypted. Without `seal`, these are parts that were added up."""
+        return self.seal is not None or any(info.seals for info in self.arrays.values())
+
+    @property
+    def stored_version(self) -> int:
+        """A reader of format 1 would take ciphertext for vectors."""
+        return FORMAT_VERSION if self.has_seals else self.version
+
+    def place_of(self, name: str, chunk: int) -> str:
+        """What a sealed chunk is bound to."""
+        info = self.arrays[name]
+        rows = info.rows_of(chunk)
+        return f"{self.identity} {name} {info.dtype} {rows.start} {rows.stop}"
 
     @property
     def holds_treebank(self) -> bool:
@@ -161,7 +205,7 @@ class Manifest(Struct, kw_only=True):
             return of.model.revision, of.model.base, splits, of.spacing, of.precision, of.pool
 
         later = (self.extraction, self.version) > (other.extraction, other.version)
-        return later and request(self) == request(other)
+        return later and not (self.seal or other.seal) and request(self) == request(other)
 
     def planned_arrays(self, layers: Mapping[str, Sequence[int]]) -> dict[str, ArrayInfo]:
         """The arrays for these layers of each feature set."""
@@ -180,7 +224,7 @@ class Manifest(Struct, kw_only=True):
 
     @property
     def size(self) -> int:
-        return sum(info.shape[0] * info.row_bytes for info in self.arrays.values())
+        return sum(info.size for info in self.arrays.values())
 
 
 def feature_set_name(setup: str, seed: int) -> str:
@@ -198,9 +242,15 @@ def feature_array(feature_set: str, split: str, layer: int) -> str:
 def encode_manifest(manifest: Manifest) -> bytes:
     fields = msgspec.to_builtins(manifest)
     fields["arrays"] = dict(sorted(fields["arrays"].items()))
-    if manifest.version == 1:  # byte for byte, so that the synprobe which made it still reads it
+    fields["version"] = manifest.stored_version
+    if manifest.seal:  # even if the treebank has opened it since
+        treebank = fields["treebank"]
+        treebank["nonce_of"] = treebank["nonce_of"] and ""
+        for split in treebank["splits"].values():
+            split["digest"] = split["token_digest"] = ""
+    if fields["version"] == 1:  # byte for byte, so that the synprobe which made it still reads it
         for part, names in (
-            (fields, ("extraction", "batch_tokens")),
+            (fields, ("extraction", "batch_tokens", "seal")),
             (fields["model"], ("checkpoint", "step", "base", "architecture")),
             (fields["treebank"], ("source", "origins", "nonce_of")),
         ):

@@ -5,8 +5,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import fsspec
@@ -15,6 +16,8 @@ from huggingface_hub import errors as hub_errors
 from tenacity import retry, retry_if_not_exception_type, stop_after_attempt, wait_exponential
 
 from synprobe.errors import CacheError, SynprobeError
+from synprobe.extras import require_extra
+from synprobe.progress import notice
 from synprobe.store.files import replacing
 
 _retrying = retry(
@@ -27,8 +30,17 @@ _retrying = retry(
 )
 
 
+class Limits(NamedTuple):
+    """What a place should stay under."""
+
+    files: int
+    entries: int  # in one folder
+
+
 class Remote(ABC):
     """A folder of files, or with the name "" one file."""
+
+    limits: Limits | None = None
 
     @abstractmethod
     def fetch(self, name: str, folder: Path, limit: int | None) -> Path:
@@ -40,6 +52,9 @@ class Remote(ABC):
 
     def upload(self, root: Path, names: Sequence[str], advance: Callable[[int], Any]) -> None:
         """Send these files of the folder `root`, except those that are there already."""
+        raise NotImplementedError
+
+    def files(self) -> list[str]:
         raise NotImplementedError
 
     def write(self, name: str, content: bytes) -> None:
@@ -72,6 +87,7 @@ class _FileSystem(Remote):
 
 class _Http(_FileSystem):
     def __init__(self, url: str) -> None:
+        require_extra("sharing", "aiohttp", "pulling over HTTP")
         system = fsspec.filesystem("http", client_kwargs={"trust_env": True})
         # A plain stream needs no range requests. A size saves asking for it, a request that
         # would report any failure as a missing file.
@@ -80,6 +96,7 @@ class _Http(_FileSystem):
 
 class _S3(_FileSystem):
     def __init__(self, url: str) -> None:
+        require_extra("sharing", "s3fs", "sharing through S3")
         system = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
         super().__init__(system, url.removeprefix("s3://"), cache_type="none")
 
@@ -113,6 +130,9 @@ class _S3(_FileSystem):
                 _retrying(self._system.put_file)(str(root / name), self._address(name))
             advance((root / name).stat().st_size)
 
+    def files(self) -> list[str]:
+        return [key.removeprefix(f"{self._base}/") for key in self._system.find(self._base)]
+
     def write(self, name: str, content: bytes) -> None:
         _retrying(self._system.pipe_file)(self._address(name), content)
 
@@ -125,19 +145,31 @@ def _md5(path: Path) -> str:
 class _Hub(Remote):
     """huggingface_hub retries, resumes and skips unchanged files by itself."""
 
-    def __init__(self, repository: str, file: str) -> None:
+    limits = Limits(files=100_000, entries=10_000)
+
+    def __init__(self, repository: str, revision: str | None, file: str) -> None:
         self._api = huggingface_hub.HfApi()
         self._where: dict[str, Any] = {"repo_id": repository, "repo_type": "dataset"}
+        self._revision = revision
         self._file = file
+
+    @cached_property
+    def _at_commit(self) -> dict[str, Any]:
+        """All reads are of one commit, so a push in the meantime cannot mix two caches."""
+        commit = self._api.repo_info(revision=self._revision, **self._where).sha
+        notice(f"Reading hf://datasets/{self._where['repo_id']}@{commit}.")
+        return self._where | {"revision": commit}
 
     def fetch(self, name: str, folder: Path, limit: int | None) -> Path:
         try:
-            file = name or self._file
-            return Path(self._api.hf_hub_download(filename=file, local_dir=folder, **self._where))
+            file, download = name or self._file, self._api.hf_hub_download
+            return Path(download(filename=file, local_dir=folder, **self._at_commit))
         except hub_errors.RemoteEntryNotFoundError:
             raise FileNotFoundError(name) from None
 
     def open_for_push(self, *, public: bool) -> bool:
+        if self._revision or self._file:
+            raise SynprobeError("a push takes a repository alone, with no revision or file")
         self._api.create_repo(private=not public, exist_ok=True, **self._where)
         # `private` is ignored for a repository that exists, so ask.
         return self._api.repo_info(**self._where).private is not True
@@ -146,6 +178,9 @@ class _Hub(Remote):
         patterns = sorted({re.sub(r"/c/\d+/0$", "/c/*/0", name) for name in names})
         self._api.upload_folder(folder_path=root, allow_patterns=patterns, **self._where)
         advance(sum((root / name).stat().st_size for name in names))
+
+    def files(self) -> list[str]:
+        return self._api.list_repo_files(**self._at_commit)
 
     def write(self, name: str, content: bytes) -> None:
         self._api.upload_file(path_or_fileobj=content, path_in_repo=name, **self._where)
@@ -158,11 +193,17 @@ def open_remote(address: str) -> Remote:
     if scheme == "s3":
         return _S3(address)
     hub = re.fullmatch(
-        r"(?:hf://(?:datasets/)?)?(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.(?:zip|h5)))?", address
+        r"(?:hf://(?:datasets/)?)?(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?(?:/(.+\.(?:zip|h5)))?",
+        address,
     )
     if hub is None:
         raise SynprobeError(
-            f"cannot read the address {address!r}; write hf://datasets/OWNER/NAME, "
+            f"cannot read the address {address!r}; write hf://datasets/OWNER/NAME[@REVISION], "
             "s3://BUCKET/FOLDER or https://HOST/FOLDER"
         )
-    return _Hub(hub[1], hub[2] or "")
+    return _Hub(hub[1], hub[2], hub[3] or "")
+
+
+def shown(text: str) -> str:
+    """Without the passwords and signatures that an address can hold."""
+    return re.sub(r"(?<=://)[^/@\s]*@|\?[^\s)']*", "", text)

@@ -9,10 +9,10 @@ from synprobe.progress import notice
 from synprobe.store.backends import BACKENDS, backend_class
 from synprobe.store.cache import UNFINISHED_SUFFIX, Cache
 from synprobe.store.claims import CLAIM, claimants, set_claimants
+from synprobe.store.listings import JOURNAL, SPARE_MANIFEST
 from synprobe.store.manifest import MANIFEST
 from synprobe.store.usage import keeping_users_out, locked
 from synprobe.store.workspace import Workspace
-from synprobe.store.writer import JOURNAL, SPARE_MANIFEST
 
 _LISTINGS = (MANIFEST, SPARE_MANIFEST, JOURNAL)
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from synprobe.errors import CacheError, SynprobeError
+from synprobe.errors import SynprobeError
 from synprobe.store.backends import backend_class
-from synprobe.store.cache import UNFINISHED_SUFFIX, DamagedChunkError, parse_manifest, read_checked
+from synprobe.store.cache import UNFINISHED_SUFFIX, DamagedChunkError, read_checked
 from synprobe.store.claims import claimants
+from synprobe.store.listings import JOURNAL, read_listing
 from synprobe.store.manifest import MANIFEST, ArrayInfo, Manifest
 from synprobe.store.usage import locked
-from synprobe.store.writer import JOURNAL, CacheWriter
+from synprobe.store.writer import CacheWriter
 
 MAX_SHARDS = 1_000
 
@@ -50,7 +51,7 @@ def listed_arrays(cache: Path) -> dict[str, ArrayInfo]:
     """What a cache, finished or not, says that it holds."""
     arrays: dict[str, ArrayInfo] = {}
     for path in (Path(f"{cache}{UNFINISHED_SUFFIX}", JOURNAL), cache / JOURNAL, cache / MANIFEST):
-        arrays |= listing.arrays if (listing := _listing(path)) else {}
+        arrays |= listing.arrays if (listing := read_listing(path)) else {}
     return arrays
 
 
@@ -70,7 +71,7 @@ def take_in_shards(writer: CacheWriter) -> None:
     pattern = rf"{re.escape(writer.path.name)}\.shard-\d+-of-\d+{re.escape(UNFINISHED_SUFFIX)}"
     for folder in sorted(p for p in writer.path.parent.iterdir() if re.fullmatch(pattern, p.name)):
         with locked(folder.with_suffix("")):
-            journal = _listing(folder / JOURNAL)
+            journal = read_listing(folder / JOURNAL)
             if journal is None or journal.identity != writer.manifest.identity:
                 continue
             for feature_set, sample in journal.twins.items():
@@ -94,9 +95,3 @@ def _copy(journal: Manifest, folder: Path, writer: CacheWriter) -> None:
         for chunk in sorted(c for c in writer.missing_chunks(name) if info.hashes[c]):
             with suppress(DamagedChunkError):  # then it is still missing, and is computed again
                 writer.write_chunk(name, chunk, read_checked(source, name, info, chunk))
-
-
-def _listing(path: Path) -> Manifest | None:
-    with suppress(FileNotFoundError, CacheError):
-        return parse_manifest(path.read_bytes(), path)
-    return None

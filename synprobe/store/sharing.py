@@ -1,28 +1,31 @@
 """Push and pull. A remote cache has the layout of a cache's folder."""
 
-import re
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
-from synprobe.errors import CacheError, SynprobeError
+from synprobe.errors import CacheError, SynprobeError, as_message
 from synprobe.progress import notice, progress_bar
-from synprobe.store.backends import FILE_BACKENDS, Backend, backend_class
-from synprobe.store.cache import Cache, parse_manifest, reading
+from synprobe.store.backends import FILE_BACKENDS, backend_class
+from synprobe.store.cache import Cache, read_checked
 from synprobe.store.card import dataset_card
-from synprobe.store.containers import Container, plain_file
-from synprobe.store.copying import WHOLE, Part, import_cache, receive
-from synprobe.store.manifest import CARD, MANIFEST, MAX_MANIFEST_BYTES, Manifest, encode_manifest
-from synprobe.store.remotes import Remote, open_remote
+from synprobe.store.copying import import_cache, receive
+from synprobe.store.destination import Destination, files_of, remote_manifest
+from synprobe.store.files import format_size
+from synprobe.store.manifest import CARD, MANIFEST, Manifest, encode_manifest
+from synprobe.store.parts import WHOLE, Chunk, Outgoing, Part
+from synprobe.store.remotes import Remote, open_remote, shown
+from synprobe.store.scratch import scratch_folder
+from synprobe.store.usage import in_use
 from synprobe.store.workspace import Workspace
+from synprobe.store.writer import require_space
 
 _DOWNLOADS_AT_ONCE = 8
+_STAGED_BYTES = 2 * 10**9  # sealed or converted at a time, and then the rest of an array
 
 
 def push_cache(
@@ -32,50 +35,65 @@ def push_cache(
     *,
     public: bool = False,
     publish_treebank: bool = False,
+    workspace: str | Path | None = None,
 ) -> None:
-    """Upload, adding to what is there. The manifest goes after its arrays."""
-    if cache.one_file:
-        raise CacheError(f"{cache.path} is a one-file cache; import it, then push that")
-    manifest = part.of(cache.manifest)
-    guarded = any(name.startswith("text/") for name in manifest.arrays) and not publish_treebank
-    for name, info in manifest.arrays.items():  # never publish damage, or a link's target
-        for chunk in info.chunks:
-            cache.chunk(name, chunk)
-    with _talking_to(address) as remote:
+    """Upload, adding to what is there. The manifest goes after its arrays. Those that must be
+    sealed or converted pass through the workspace, a few at a time."""
+    root = Workspace(workspace).root
+    with in_use(cache.path), _talking_to(address) as remote:
+        is_sealed = Outgoing(cache, part).manifest.seal is not None
+        guarded = not is_sealed and not publish_treebank
         if (guarded and public) or (remote.open_for_push(public=public) and guarded):
             raise SynprobeError(
-                f"everyone can read {_shown(address)}, and this cache holds the treebank's text; "
-                "add --without-treebank, or if its licence allows, --publish-treebank"
+                f"everyone can read {shown(address)}, and the treebank's text can be read from "
+                "a cache that is not sealed; seal it with --without-treebank, or if the "
+                "treebank's licence allows, add --publish-treebank"
             )
-        merged = _with_remote_arrays(manifest, remote, _shown(address))
-        arrays = manifest.arrays.items()
-        names = sorted({f for n, i in arrays for f in cache.backend.files_of(n, i, i.chunks)})
-        size = sum(plain_file(cache.path, name).stat().st_size for name in names)
-        with progress_bar("push", total=size, unit="B") as bar:
-            remote.upload(cache.path, names, bar.update)
+        destination = Destination(remote, shown(address))
+        outgoing = Outgoing(cache, part, destination.salt)
+        manifest = outgoing.manifest
+        manifest.backend = destination.backend_for(cache.manifest)
+        destination.require_fit(manifest)
+        is_ready = (
+            outgoing.is_as_stored
+            and not cache.one_file
+            and manifest.backend == cache.manifest.backend
+        )
+        if is_ready:
+            for name, info in manifest.arrays.items():  # never publish damage, or a link's target
+                for chunk in info.chunks:
+                    cache.stored_chunk(name, chunk)
+        notice(
+            f"Pushing {format_size(manifest.size)} in {len(files_of(manifest)):,} files to "
+            f"{shown(address)}, {'sealed' if is_sealed else 'not sealed'}."
+        )
+        destination.begin(sealed=is_sealed)
+        with progress_bar("push", total=manifest.size, unit="B") as bar:
+            if is_ready:
+                remote.upload(cache.path, files_of(manifest), bar.update)
+            else:
+                _upload_staged(outgoing, remote, root, bar.update)
+        merged = destination.merged(manifest)
         remote.write(MANIFEST, encode_manifest(merged))
         remote.write(CARD, dataset_card(merged).encode())
 
 
-def _with_remote_arrays(manifest: Manifest, remote: Remote, address: str) -> Manifest:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            there = _remote_manifest(remote, Path(folder), address)
-        except FileNotFoundError:
-            with suppress(FileNotFoundError):
-                remote.fetch(CARD, Path(folder), None)
-                raise CacheError(
-                    f"{address} has a {CARD} of its own; push to an empty place"
-                ) from None
-            return manifest
-    other_twin = any(there.twins.get(name, ours) != ours for name, ours in manifest.twins.items())
-    if (there.identity, there.backend) != (manifest.identity, manifest.backend) or other_twin:
-        raise CacheError(f"{address} holds another cache; push to an empty place")
-    if there.holds_treebank and not manifest.holds_treebank:
-        notice(f"{address} still holds the treebank's text from an earlier push.")
-    return msgspec.structs.replace(
-        manifest, arrays=there.arrays | manifest.arrays, twins=there.twins | manifest.twins
-    )
+def _upload_staged(
+    outgoing: Outgoing, remote: Remote, root: Path, advance: Callable[[int], Any]
+) -> None:
+    manifest = outgoing.manifest
+    groups: list[list[str]] = [[]]
+    for name in manifest.arrays:
+        if sum(manifest.arrays[earlier].size for earlier in groups[-1]) >= _STAGED_BYTES:
+            groups.append([])
+        groups[-1].append(name)
+    for names in groups:
+        with scratch_folder(root) as folder:
+            require_space(root, sum(manifest.arrays[name].size for name in names))
+            target = backend_class(manifest.backend)(folder, one_file=False)
+            for name in names:
+                outgoing.write(target, name, lambda _: None)
+            remote.upload(folder, files_of(manifest, names), advance)
 
 
 def pull_cache(
@@ -86,29 +104,33 @@ def pull_cache(
     cache: str | Path | None = None,
     backend: str | None = None,
 ) -> Cache:
-    """Download and verify the chunks that the local cache lacks."""
+    """Download and verify the chunks that the local cache lacks. A sealed cache needs no key."""
     space = Workspace(workspace)
-    space.root.mkdir(parents=True, exist_ok=True)
-    with _talking_to(address) as remote, tempfile.TemporaryDirectory(dir=space.root) as scratch:
+    with _talking_to(address) as remote, scratch_folder(space.root) as scratch:
         suffix = Path(urlsplit(address).path).suffix.lower()
         if suffix in FILE_BACKENDS:
             notice("Downloading the whole file.")
-            file = remote.fetch("", Path(scratch), None).rename(Path(scratch) / f"pulled{suffix}")
+            file = remote.fetch("", scratch, None).rename(scratch / f"pulled{suffix}")
             return import_cache(
                 Cache(file), part, workspace=workspace, cache=cache, backend=backend
             )
-        manifest = part.of(_remote_manifest(remote, Path(scratch), _shown(address)))
+        manifest = part.of(remote_manifest(remote, shown(address)))
+        if part.without_treebank and not manifest.seal:
+            raise CacheError(
+                f"{shown(address)} is not sealed, and a pull cannot seal it; pull it with its "
+                "treebank, then export or push it without"
+            )
         path = Path(cache) if cache else space.cache_path(manifest, backend)
-        source_of = partial(_downloaded, remote, manifest, Path(scratch) / "download")
-        return receive(manifest, source_of, path, backend, "pull")
+        read = partial(_downloaded, remote, manifest, scratch)
+        return receive(manifest, read, path, backend, "pull")
 
 
 def _downloaded(
-    remote: Remote, manifest: Manifest, folder: Path, name: str, chunks: Iterable[int]
-) -> Backend:
-    """Leave just the files of these chunks in `folder`."""
-    backend = backend_class(manifest.backend)(folder, one_file=False)
-    files = backend.files_of(name, manifest.arrays[name], chunks)
+    remote: Remote, manifest: Manifest, folder: Path, name: str, chunks: Sequence[int]
+) -> Iterator[Chunk]:
+    """Leaves just the files of these chunks in `folder`."""
+    backend, info = backend_class(manifest.backend)(folder, one_file=False), manifest.arrays[name]
+    files = backend.files_of(name, info, chunks)
     for stale in [path for path in folder.rglob("*") if path.is_file()]:
         if stale.relative_to(folder).as_posix() not in files:
             stale.unlink()
@@ -118,28 +140,16 @@ def _downloaded(
         list(pool.map(lambda file: remote.fetch(file, folder, files[file]), absent))
     finally:
         pool.shutdown(cancel_futures=True)
-    return backend
-
-
-def _remote_manifest(remote: Remote, folder: Path, address: str) -> Manifest:
-    remote.fetch(MANIFEST, folder, MAX_MANIFEST_BYTES)
-    with reading(f"the manifest of {address}"):
-        content = Container(folder).read(MANIFEST, MAX_MANIFEST_BYTES)
-    return parse_manifest(content, address)
+    return ((read_checked(backend, name, info, chunk), info.seal_of(chunk)) for chunk in chunks)
 
 
 @contextmanager
 def _talking_to(address: str) -> Iterator[Remote]:
     try:
         yield open_remote(address)
-    except SynprobeError:
-        raise
     except Exception as error:  # three client libraries, each with errors of its own
+        if isinstance(error, SynprobeError) or as_message(error):
+            raise
         reason = f"no such file: {error}" if isinstance(error, FileNotFoundError) else error
         message = f"the transfer with {address} failed ({reason}); the same command carries on"
-        raise SynprobeError(_shown(message)) from error
-
-
-def _shown(text: str) -> str:
-    """Without the passwords and signatures that an address can hold."""
-    return re.sub(r"(?<=://)[^/@\s]*@|\?[^\s)']*", "", text)
+        raise SynprobeError(shown(message)) from error

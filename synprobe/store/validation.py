@@ -42,6 +42,7 @@ def check_manifest(manifest: Manifest) -> None:
         rows, width, dtypes = fixed.get(name) or _feature_layout(manifest, name)
         fits = info.shape == (rows or info.shape[0], width) and info.dtype in dtypes
         _require(fits and _is_well_chunked(info), f"the size or type of {name} is impossible")
+        _require(_has_fitting_seals(manifest, name), f"the seals of {name} do not fit")
 
 
 def _feature_layout(manifest: Manifest, name: str) -> tuple[int, int, tuple[str, ...]]:
@@ -51,6 +52,15 @@ def _feature_layout(manifest: Manifest, name: str) -> tuple[int, int, tuple[str,
         raise ValueError(f"{name[:80]!r} is no name of an array")
     counts, width = splits[match[1]], layers[int(match[2])].width
     return counts.words if manifest.pool else counts.tokens, width, ("float16", "float32")
+
+
+def _has_fitting_seals(manifest: Manifest, name: str) -> bool:
+    info = manifest.arrays[name]
+    if name.startswith("text/"):
+        return not info.seals and not manifest.seal
+    if len(info.seals) not in (0, len(info.hashes)):
+        return False
+    return not manifest.seal or all(info.seal_of(c) for c in info.chunks if info.hashes[c])
 
 
 def _is_well_chunked(info: ArrayInfo) -> bool:

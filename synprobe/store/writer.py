@@ -17,32 +17,17 @@ from numpy.typing import NDArray
 
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.progress import notice
-from synprobe.store.backends import BACKENDS, backend_class
-from synprobe.store.cache import (
-    UNFINISHED_SUFFIX,
-    Cache,
-    DamagedChunkError,
-    DamagedManifestError,
-    parse_manifest,
-    read_checked,
-)
+from synprobe.store.backends import backend_class
+from synprobe.store.cache import UNFINISHED_SUFFIX, DamagedChunkError, read_checked, reading
 from synprobe.store.claims import claimant, claimants, set_claimants
-from synprobe.store.containers import Container
-from synprobe.store.files import digest, format_size, write_whole
-from synprobe.store.manifest import (
-    MANIFEST,
-    MAX_MANIFEST_BYTES,
-    ArrayInfo,
-    Dtype,
-    Manifest,
-    encode_manifest,
-    is_same_twin,
-)
-from synprobe.store.usage import in_use
+from synprobe.store.files import format_size, write_whole
+from synprobe.store.listings import JOURNAL, publish, published, read_listing
+from synprobe.store.manifest import ArrayInfo, Dtype, Manifest, encode_manifest, is_same_twin
+from synprobe.store.sealing import Key
+from synprobe.store.usage import in_use, keeping_users_out
 from synprobe.store.usage import locked as locked
+from synprobe.syntax.treebank import deserialise_sentences
 
-JOURNAL = "journal.json"
-SPARE_MANIFEST = "manifest.spare"  # so that a damaged manifest does not cost the vectors
 _JOURNAL_SECONDS = 5
 
 Due = Callable[[str, ArrayInfo], set[int]]
@@ -55,7 +40,7 @@ class CacheWriter:
         self.path = path
         is_new = not path.exists() or (path.is_dir() and not any(path.iterdir()))
         self._folder = Path(f"{path}{UNFINISHED_SUFFIX}") if is_new else path
-        self._published = None if is_new else _same_cache(path, wanted, backend)
+        self._published = None if is_new else published(path, wanted, backend)
         _require_no_links(self._folder)
         journal = self._read_journal(wanted.identity, backend)
         self._is_fresh = is_new and journal is None
@@ -74,14 +59,20 @@ class CacheWriter:
             twins=(journal.twins if journal else {}) | base.twins,
             batch_tokens=base.batch_tokens | (journal.batch_tokens if journal else {}),
         )
+        unsealed = next((m for m in (base, journal, wanted) if m and not m.seal), None)
+        if unsealed and base.seal:  # what is added in the open leaves nothing to withhold
+            self.manifest.seal, self.manifest.treebank = None, unsealed.treebank
+            self.manifest.version = unsealed.version
         self._backend = backend_class(base.backend)(self._folder, one_file=False)
         # Which of an array's chunks are this writer's to write
         self.due: Due = lambda name, info: set(info.chunks)
+        self._declared: set[str] = set()
         self._to_create: set[str] = set()
         self._journal_time = time.monotonic()
 
     def declare(self, name: str, planned: ArrayInfo, *, force: bool = False) -> None:
         """Ask for an array. Those of its chunks that are there and sound are kept."""
+        self._declared.add(name)
         known = self.manifest.arrays.get(name) or self._begun.get(name)
         if known is None or force:
             self.restart(name, planned)
@@ -91,14 +82,14 @@ class CacheWriter:
             for c, hash_ in enumerate(known.hashes)
         ]
         if any(hashes):
-            self.manifest.arrays[name] = msgspec.structs.replace(known, hashes=hashes)
+            self.manifest.arrays[name] = msgspec.structs.replace(
+                known, hashes=hashes, seals=list(known.seals)
+            )
         else:
             self.restart(name, known)
 
     def restart(self, name: str, layout: ArrayInfo) -> None:
-        self.manifest.arrays[name] = msgspec.structs.replace(
-            layout, hashes=[""] * len(layout.hashes)
-        )
+        self.manifest.arrays[name] = layout.emptied()
         self._to_create.add(name)
 
     def claim_twin(self, feature_set: str, sample: Sequence[float]) -> None:
@@ -126,13 +117,13 @@ class CacheWriter:
     def require_space(self) -> None:
         require_space(self.path.parent, self.bytes_to_write())
 
-    def write_chunk(self, name: str, chunk: int, rows: NDArray[Any]) -> None:
+    def write_chunk(self, name: str, chunk: int, rows: NDArray[Any], seal: str = "") -> None:
         info = self.manifest.arrays[name]
         if name in self._to_create:
             self._begin(name, info)
         rows = np.ascontiguousarray(rows, dtype=info.dtype)
         self._backend.write_chunk(name, info, chunk, rows)
-        info.hashes[chunk] = digest(rows)
+        info.record(chunk, rows, seal)
         if time.monotonic() - self._journal_time >= _JOURNAL_SECONDS:
             self.write_journal()
 
@@ -154,11 +145,12 @@ class CacheWriter:
 
     def commit(self) -> None:
         assert not self.bytes_to_write(), "a manifest lists whole arrays only"
+        self._unseal()
         for pattern in (".*.tmp", "*.partial"):  # of writes that a crash cut short
             for stray in list(self._folder.rglob(pattern)):
                 stray.unlink()
         self._record_claim()
-        _publish(self._folder, self.manifest)
+        publish(self._folder, self.manifest)
         if self._folder != self.path:
             with suppress(FileNotFoundError):
                 self.path.rmdir()
@@ -180,13 +172,46 @@ class CacheWriter:
         if self._folder.exists() and claimants(self._folder) != self._claimants:
             set_claimants(self._folder, self._claimants)
 
+    def _unseal(self) -> None:
+        """Once a cache holds its treebank, the arrays that were asked for lose their seals. Others
+        keep theirs, since after a crash only their own source could mend them."""
+        arrays, treebank = self.manifest.arrays, self.manifest.treebank
+        names = {name for name in self._declared if arrays[name].seals}
+        if not names or not self.manifest.holds_treebank:
+            return
+        with keeping_users_out(self.path, count_own=False) as unused:
+            if not unused and self._published:
+                names -= self._published.arrays.keys()
+        texts = {split: self._stored(f"text/{split}/sentences") for split in treebank.splits}
+        with reading(f"the text of {self.path}"):
+            splits = {s: deserialise_sentences(b"".join(text)) for s, text in texts.items()}
+        key = Key.of(splits, treebank.kinds)
+        self.write_journal()  # it lists what the manifest is about to drop
+        for name in sorted(names):
+            self._unlist(name)
+            info = arrays[name]
+            for chunk in [chunk for chunk in info.chunks if info.seal_of(chunk)]:
+                sealed = read_checked(self._backend, name, info, chunk)
+                info.hashes[chunk] = ""  # so that one whose seal is broken is fetched again
+                place = self.manifest.place_of(name, chunk)
+                with reading(f"chunk {chunk} of {name} for {self.path}", DamagedChunkError):
+                    rows = key.open_rows(sealed, place, info.seal_of(chunk))
+                self.write_chunk(name, chunk, rows)
+
+    def _stored(self, name: str) -> Iterator[bytes]:
+        info = self.manifest.arrays[name]
+        return (read_checked(self._backend, name, info, chunk).tobytes() for chunk in info.chunks)
+
     def _begin(self, name: str, info: ArrayInfo) -> None:
+        self._unlist(name)
+        self._backend.create(name, info)
+        self._to_create.remove(name)
+
+    def _unlist(self, name: str) -> None:
         if self._published and name in self._published.arrays:
             # Unlisted while it is rewritten, so that a crash leaves a smaller but valid cache.
             del self._published.arrays[name]
-            _publish(self._folder, self._published)
-        self._backend.create(name, info)
-        self._to_create.remove(name)
+            publish(self._folder, self._published)
 
     def _is_sound(self, name: str, info: ArrayInfo, chunk: int) -> bool:
         with suppress(DamagedChunkError):
@@ -195,9 +220,7 @@ class CacheWriter:
         return False
 
     def _read_journal(self, identity: str, backend: str | None) -> Manifest | None:
-        try:
-            journal = parse_manifest((self._folder / JOURNAL).read_bytes(), self._folder)
-        except (FileNotFoundError, CacheError):
+        if (journal := read_listing(self._folder / JOURNAL)) is None:
             return None
         if journal.identity != identity or backend not in (None, journal.backend):
             raise CacheError(
@@ -215,53 +238,6 @@ def require_space(folder: Path, needed: int) -> None:
             f"the cache needs {format_size(needed)} but {folder} has {format_size(free)} free; "
             "use fewer layers (--layer) or another disk"
         )
-
-
-def _publish(folder: Path, manifest: Manifest) -> None:
-    content = encode_manifest(manifest)
-    for path in (folder / MANIFEST, *[folder / SPARE_MANIFEST] * (manifest.version > 1)):
-        if not path.is_file() or path.read_bytes() != content:
-            write_whole(path, content)
-
-
-def _same_cache(path: Path, wanted: Manifest, backend: str | None) -> Manifest:
-    try:
-        cache = Cache(path)
-    except CacheError as error:
-        is_lost = isinstance(error, DamagedManifestError) or not (path / MANIFEST).exists()
-        if not (is_lost and path.is_dir() and (stand_in := _stand_in(path, wanted, backend))):
-            raise
-        notice(f"The manifest of {path} is damaged, and is written anew.")
-        found = stand_in
-    else:
-        found = cache.manifest
-        if cache.one_file:
-            raise CacheError(f"{path} is a one-file cache, which cannot change; import it first")
-    if wanted.supersedes(found):
-        raise CacheError(
-            f"{path} was extracted by an earlier synprobe, whose vectors are never mixed with "
-            "today's; it can still be probed, so choose another --cache for these"
-        )
-    if found.identity != wanted.identity or backend not in (None, found.backend):
-        raise CacheError(
-            f"{path} holds another cache ({found.model.name} on {found.treebank.name}, "
-            f"{found.precision}, {found.spacing}, {found.backend}); choose another --cache"
-        )
-    return found
-
-
-def _stand_in(path: Path, wanted: Manifest, backend: str | None) -> Manifest | None:
-    """For a damaged manifest: its spare; or else an empty one, if this folder is surely that
-    of the wanted cache."""
-    with suppress(OSError, CacheError):
-        return parse_manifest(Container(path).read(SPARE_MANIFEST, MAX_MANIFEST_BYTES), path)
-    evidence = path.name.encode()
-    with suppress(OSError), (path / MANIFEST).open("rb") as remains:
-        evidence += remains.read(200)
-    held = [name for name in BACKENDS if (path / backend_class(name).folder).is_dir()]
-    if wanted.identity[:10].encode() not in evidence or not held:
-        return None
-    return msgspec.structs.replace(wanted, backend=backend or held[0], arrays={}, twins={})
 
 
 def _require_no_links(folder: Path) -> None:

@@ -4,29 +4,12 @@ from synprobe.errors import CacheError
 from synprobe.specs.extraction import ModelObject
 from synprobe.specs.treebank import TreebankSpec
 from synprobe.store.cache import Cache
-from synprobe.store.files import as_column, digest
-from synprobe.syntax.loading import load_treebank
-from synprobe.syntax.treebank import Treebank, serialise_sentences
+from synprobe.syntax.treebank import Treebank
 
 
 def supply_treebank(cache: Cache, spec: TreebankSpec) -> Treebank:
-    recorded = cache.manifest.treebank
-    if not (recorded.synthetic or spec.path or spec.train or spec.dev or spec.test):
-        raise CacheError(
-            f"this cache was shared without its treebank; give your copy of {recorded.name} "
-            "with --treebank"
-        )
-    treebank = load_treebank(spec)
-    for split, sentences in treebank.splits.items():
-        content, wanted = serialise_sentences(sentences), recorded.splits[split]
-        if digest(content) != wanted.digest:
-            raise CacheError(
-                f"the {split} split of your treebank ({len(sentences):,} sentences) is not "
-                f"the one of this cache ({wanted.sentences:,} sentences of {recorded.name}); "
-                f"check its release, --dialect and --split-seed. {' '.join(recorded.notes)}"
-            )
-        cache.supplied[f"text/{split}/sentences"] = as_column(content)
-    return treebank
+    """Unseals the cache too, and completes `cache.manifest`."""
+    return cache.supply_treebank(spec)
 
 
 def supply_tokens(

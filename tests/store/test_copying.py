@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,8 @@ from synprobe.errors import CacheError
 from synprobe.store.cache import Cache
 from synprobe.store.card import dataset_card
 from synprobe.store.results import read_result
-from tests.store.helpers import files_of, scores
+from synprobe.store.writer import writing
+from tests.store.helpers import files_of, rewrite_manifest, scores
 from tests.support import written
 
 RELEASED = Path(__file__).parent / "version-1"
@@ -63,7 +65,7 @@ def test_import_verifies(suffix, damage, own_cache, cli, tmp_path):
     content[content.index(own_cache.chunk("frz/test/2", 0).tobytes())] ^= 1
     file.write_bytes({"flipped": content, "truncated": content[:-5000]}.get(damage, b"hello"))
     assert "damaged" in cli("cache", "import", file, fails=True).error
-    assert json.loads(cli("cache", "ls", "--json").out) == []
+    assert all(e["state"] == "unfinished" for e in json.loads(cli("cache", "ls", "--json").out))
 
 
 @pytest.mark.parametrize("backend", ["zarr"])
@@ -84,6 +86,8 @@ def test_without_the_treebank(own_cache, small_treebank, spec_for, tiny_model, c
     nap = ("--strategy", "top-down", "--epochs", 1, "--beam", 2, "--setup", "frz")
     assert probed(bare, *own[:2]) == probed(own_cache.path)
     assert probed(bare, *own, *nap) == probed(own_cache.path, *nap)
+    tuned = ("--setup", "ftd", "--epochs", 1, *own[2:])
+    assert probed(bare, *own[:2], *tuned) == probed(own_cache.path, *tuned)
     written(mine, "dev.trees", "(S (N other))")
     assert "the dev split" in cli("probe", "--cache", bare, *own, "--force", fails=True).error
 
@@ -129,7 +133,36 @@ def test_version_1_caches_still_open_whole(name, tmp_path):
     for cache in (Cache(RELEASED / name), import_cache(Cache(RELEASED / name))):
         assert not cache.verify()
         assert cache.manifest.identity == stored.run.cache
+        assert cache.manifest.at_precision(cache.manifest.precision) == cache.manifest
         assert scores(cache) == [pytest.approx(stored.test)]
+
+
+def test_a_version_1_cache_keeps_its_bytes_when_copied(tmp_path):
+    imported = import_cache(Cache(RELEASED / "cache.zip"))
+    with zipfile.ZipFile(RELEASED / "cache.zip") as archive:
+        released = {name: archive.read(name) for name in archive.namelist() if name != "README.md"}
+    assert files_of(imported.path) == released
+    with zipfile.ZipFile(export_cache(imported, tmp_path / "again.zip").path) as archive:
+        assert archive.read("manifest.json") == released["manifest.json"]
+
+
+def test_a_version_1_cache_gets_its_origins_from_its_notes():
+    cache = import_cache(Cache(RELEASED / "cache.zip"))
+    notes = ["train: the rest of all sentences.", "Read as the gum dialect; removed no leaves."]
+    rewrite_manifest(cache.path, lambda fields: fields["treebank"].update(notes=notes))
+    assert Cache(cache.path).manifest.treebank.origins == {"train": "the rest of all sentences"}
+
+
+def test_vectors_of_two_extractions_never_mix():
+    old = import_cache(Cache(RELEASED / "cache.zip"))
+    before, identities = files_of(old.path), {old.manifest.identity}
+    for extraction in (1, 2):
+        new = msgspec.structs.replace(old.manifest, version=2, extraction=extraction)
+        new = new.at_precision(new.precision)
+        identities.add(new.identity)
+        with pytest.raises(CacheError, match="earlier synprobe"), writing(old.path, new):
+            pass
+    assert len(identities) == 3 and files_of(old.path) == before
 
 
 @pytest.mark.parametrize(("library", "backend"), [("zarr", "zarr"), ("h5py", "hdf5")])

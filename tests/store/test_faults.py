@@ -37,8 +37,8 @@ def written_chunks(monkeypatch):
     seen = []
     write = CacheWriter.write_chunk
 
-    def watched(writer, name, chunk, rows):
-        write(writer, name, chunk, rows)
+    def watched(writer, name, chunk, *rest):
+        write(writer, name, chunk, *rest)
         seen.append((name, chunk))
 
     monkeypatch.setattr(CacheWriter, "write_chunk", watched)

@@ -1,45 +1,21 @@
 """Push and pull, against an S3 server and an HTTP server on loopback, and a stand-in Hub."""
 
 import json
-import shutil
-from fnmatch import fnmatch
+import shlex
+import sys
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import create_autospec
 
-import boto3
-import huggingface_hub
 import pytest
-from huggingface_hub.errors import RemoteEntryNotFoundError
-from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
 from synprobe import Part, SynprobeError, export_cache, pull_cache, push_cache
+from synprobe.store import remotes
+from synprobe.store.files import format_size
+from synprobe.store.remotes import Limits
 from tests.store.helpers import chunk_place, files_of, scores
-from tests.support import served, written
+from tests.support import written
 
-
-@pytest.fixture(scope="module")
-def s3_server():
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
-
-
-@pytest.fixture
-def s3(s3_server, monkeypatch):
-    settings = {
-        "ENDPOINT_URL": s3_server,
-        "ENDPOINT_URL_S3": s3_server,
-        "ACCESS_KEY_ID": "test",
-        "SECRET_ACCESS_KEY": "test",
-        "DEFAULT_REGION": "us-east-1",
-        "EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    return boto3.Session().client("s3", endpoint_url=s3_server)
+ROOT = Path(__file__).parents[2]
 
 
 def keys(s3, bucket):
@@ -96,12 +72,6 @@ def test_text_never_goes_to_a_public_bucket_unasked(s3, pristine, sample_cache):
         push_cache(cache, "s3://open/b", publish_treebank=True)
 
 
-@pytest.fixture
-def http(tmp_path):
-    with served(tmp_path) as server:
-        yield server
-
-
 def test_http_pulls_one_layer_and_retries(http, own_cache):
     http.fail = lambda path: "frz/dev/2" in path and http.requests.count(path) == 1 and 503
     pulled = pull_cache(f"{http.url}/cache", Part(layers=2, setups=["frz"]))
@@ -137,38 +107,6 @@ def test_an_exported_file_over_http_and_no_push_there(http, pristine, tmp_path):
     assert "secret" not in str(error.value)
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """Keeps files in a folder, and rejects any call that the real HfApi's signatures would."""
-    api = create_autospec(huggingface_hub.HfApi, instance=True)
-    store = tmp_path / "hub"
-    state = SimpleNamespace(private=None, store=store, api=api)
-
-    def create_repo(*, private, **_):
-        state.private = private if state.private is None else state.private
-
-    def upload_folder(*, folder_path, allow_patterns, **_):
-        for name, content in files_of(folder_path).items():
-            if any(fnmatch(name, pattern) for pattern in allow_patterns):
-                written(store, name, content)
-
-    def download(*, filename, local_dir, **_):
-        if not (store / filename).exists():
-            raise RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
-        (Path(local_dir) / filename).parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copy(store / filename, Path(local_dir) / filename)
-
-    api.create_repo.side_effect = create_repo
-    api.repo_info.side_effect = lambda **_: state
-    api.upload_folder.side_effect = upload_folder
-    api.upload_file.side_effect = lambda **k: written(
-        store, k["path_in_repo"], k["path_or_fileobj"]
-    )
-    api.hf_hub_download.side_effect = download
-    monkeypatch.setattr(huggingface_hub, "HfApi", lambda: api)
-    return state
-
-
 def test_a_new_hub_repository_is_private(hub, own_cache):
     written(own_cache.path, "notes.txt", "not for upload")
     push_cache(own_cache, "hf://datasets/lab/cache")
@@ -185,3 +123,61 @@ def test_text_never_goes_to_a_public_repository_unasked(existing, public, hub, p
     assert not hub.store.exists() and hub.private == existing
     push_cache(pristine("zarr"), "lab/cache", Part(without_treebank=True), public=public)
     assert not any("text" in name for name in files_of(hub.store))
+
+
+def test_a_bad_chunk_in_a_first_pull_costs_that_chunk_alone(http, own_cache):
+    path = chunk_place(own_cache, "rnd-0/train/2", 0)[0]
+    sound = path.read_bytes()
+    path.write_bytes(sound[::-1])
+    with pytest.raises(SynprobeError, match="damaged"):
+        pull_cache(f"{http.url}/cache")
+    path.write_bytes(sound)
+    http.requests.clear()
+    assert files_of(pull_cache(f"{http.url}/cache").path) == files_of(own_cache.path)
+    assert not [path for path in http.requests if "frz" in path]
+
+
+def test_a_pull_reads_one_commit(hub, pristine, monkeypatch):
+    cache = pristine("zarr")
+    push_cache(cache, "lab/cache", Part(layers=1))
+    first = len(hub.commits) - 1
+    push_cache(cache, "lab/cache")
+    download = hub.api.hf_hub_download.side_effect
+
+    def emptied_meanwhile(**where):
+        hub.commits.append({})
+        return download(**where)
+
+    hub.api.hf_hub_download.side_effect = emptied_meanwhile
+    assert pull_cache("lab/cache").manifest == cache.manifest
+    earlier = pull_cache(f"hf://datasets/lab/cache@{first}", cache=hub.store.with_name("earlier"))
+    assert earlier.manifest.layers_by_feature_set() == {"frz": [1], "rnd-0": [1]}
+
+
+@pytest.mark.parametrize("limits", [Limits(files=60, entries=999), Limits(files=999, entries=4)])
+def test_too_many_files_for_the_hub_go_as_one_for_each_array(
+    limits, hub, pristine, cli, monkeypatch
+):
+    monkeypatch.setattr(remotes._Hub, "limits", limits._replace(entries=limits.entries + 1))
+    cache = pristine("zarr")
+    said = cli("cache", "push", cache.path, "lab/cache").notices
+    assert f"{format_size(cache.manifest.size)} in {len(cache.manifest.arrays)} files" in said
+    assert len(hub.sent) == len(cache.manifest.arrays) + 2
+    assert files_of(pull_cache("lab/cache", backend="zarr").path) == files_of(cache.path)
+
+
+def test_a_repository_is_not_filled_past_the_limits(hub, pristine, monkeypatch):
+    push_cache(pristine("zarr"), "lab/cache", Part(layers=1))
+    sent = list(hub.sent)
+    monkeypatch.setattr(remotes._Hub, "limits", Limits(files=len(sent) + 5, entries=999))
+    with pytest.raises(SynprobeError, match=r"would hold \d+ files"):
+        push_cache(pristine("zarr"), "lab/cache")
+    assert hub.sent == sent
+
+
+@pytest.mark.parametrize("module", ["s3fs", "aiohttp"])
+def test_a_missing_extra_is_one_message_with_its_command(module, http, s3, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    address = "s3://bucket/a" if module == "s3fs" else http.url
+    command = shlex.split(cli("cache", "pull", address, fails=True).error.partition("run: ")[2])
+    assert command == [sys.executable, "-m", "pip", "install", "-e", f"{ROOT}[sharing]"]

@@ -47,6 +47,9 @@ class Backend(ABC):
     def finish_file(self, manifest: bytes, card: str) -> None:
         """Complete a one-file cache."""
 
+    def close(self) -> None:  # noqa: B027  (most hold nothing open)
+        """Let go of a one-file cache that was being written, whole or not."""
+
 
 def backend_class(name: str) -> type[Backend]:
     require_choice("format", name, BACKENDS)

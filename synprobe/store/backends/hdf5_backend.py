@@ -5,6 +5,7 @@ their offsets. So a crash or a full disk never meets the library with a file ope
 what leaves HDF5 files unreadable.
 """
 
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -118,10 +119,6 @@ def _dataset(path: Path, name: str) -> Iterator[Any]:
 
 def _require_room(path: Path, size: int) -> None:
     """Meet a full disk or a limit on file size here, where it is an ordinary error."""
-    trial = path.with_name(f".{path.name}.tmp")
-    try:
-        with trial.open("wb") as file:
-            file.write(bytes(_METADATA_ROOM))
-            file.truncate(size + _METADATA_ROOM + (path.stat().st_size if path.exists() else 0))
-    finally:
-        trial.unlink(missing_ok=True)
+    with tempfile.TemporaryFile(dir=path.parent) as file:
+        file.write(bytes(_METADATA_ROOM))
+        file.truncate(size + _METADATA_ROOM + (path.stat().st_size if path.exists() else 0))

@@ -7,6 +7,7 @@ follow links, and take a missing chunk for zeros. An uncompressed chunk is just 
 import shutil
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -98,6 +99,11 @@ class ZarrBackend(Backend):
         with self._zip as archive:
             archive.writestr(CARD, card)
             archive.writestr(MANIFEST, manifest)
+
+    def close(self) -> None:
+        if "_zip" in vars(self):
+            with suppress(OSError):  # on a full disk it fails again, and would when collected
+                self._zip.close()
 
     @cached_property
     def _zip(self) -> zipfile.ZipFile:
