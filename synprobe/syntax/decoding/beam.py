@@ -37,8 +37,6 @@ NAME = 12  # the top node has this category
 _DEPENDENTS, _HEADS, _ROOTED, _CURRENT, _ENTRIES = 0, 2, 4, 5, 6
 _ROOT, _SELF, _FIRST_PLACE = 0, 1, 2
 _UNNAMED = -1
-# Hypotheses kept however far behind they are: a margin means little where a probe is very sure.
-_FEWEST = 3
 
 _Rows = NDArray[np.int32]
 
@@ -58,6 +56,19 @@ def favoured_depth(favourites: NDArray[np.int64], changes: NDArray[np.int64]) ->
             peak = max(peak, min(depth, climbed[word]))
             depth = max(depth - changes[favourites[word], view], 0)
     return peak
+
+
+@compiled
+def mean_lead(regrets: NDArray[np.float32]) -> float:
+    """How far a word's favourite move is ahead of the next that does not tie with it."""
+    total = 0.0
+    for word in range(len(regrets)):
+        second = np.float32(-np.inf)
+        for move in range(regrets.shape[1]):
+            regret = regrets[word, move]
+            second = regret if (regret > second) & (regret < 0) else second
+        total -= second
+    return total / len(regrets)
 
 
 @compiled
@@ -183,8 +194,7 @@ def search(
                 order[vacated] = slot
                 totals[slot], ranks[slot], marks[slot] = total, rank, mark
                 trail[word, slot - new, 0], trail[word, slot - new, 1] = parent - old, move
-                if kept >= _FEWEST:
-                    threshold = min(ranks[order[new]] - margin, ranks[order[new + _FEWEST - 1]])
+                threshold = ranks[order[new]] - margin
                 if kept == width:
                     threshold = max(threshold, ranks[order[new + kept - 1]])
         count = kept

@@ -13,7 +13,9 @@ from synprobe.syntax.decoding.moves import Moves
 from synprobe.syntax.encodings.base import Classes, Scores
 
 MAX_DEPTH = 256
-MARGIN = 3.0  # nats behind the best hypothesis
+# How far behind the best a hypothesis may fall: in nats, or if that is more, in mean leads of a
+# word's favourite move. A probe that is very sure needs the second.
+MARGIN_NATS, MARGIN_LEADS = 3.0, 2.5
 MAX_WIDTH = 2048
 PROVED_WORDS = 8  # up to this length, a second search rules out any better tree
 
@@ -69,9 +71,10 @@ class _Searcher:
         machine, width = self._machines[limit], self._grammar.width
         to_end = beam.regrets_to_end(scores, machine)
         given = scores, to_end, machine, limit + self._spare_room
-        found = beam.search(*given, width, MARGIN, floor, chosen)
         if width == 1:
-            return found
+            return beam.search(*given, width, inf, floor, chosen)
+        margin = max(MARGIN_NATS, MARGIN_LEADS * beam.mean_lead(scores))
+        found = beam.search(*given, width, margin, floor, chosen)
         if len(scores) <= PROVED_WORDS:
             return max(found, beam.search(*given, MAX_WIDTH, inf, max(floor, found[0]), chosen))
         while found[0] == floor == -inf and width < MAX_WIDTH // 8:  # all ran into dead ends
