@@ -178,8 +178,8 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """The array on the device. A plain `to` would first wait for all of CUDA's queued work."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=device.type != "mps")  # which would read it too late
 
 
 def cast_products(model: nn.Module, dtype: torch.dtype) -> list[Any]:
