@@ -10,60 +10,174 @@ from typer import Argument, Option
 
 import synprobe
 from synprobe.commands import options
-from synprobe.commands.treebank_options import Charset, Dialect
+from synprobe.commands.groups import taking
+from synprobe.commands.result_options import RESULT, ResultOptions, selection
+from synprobe.commands.treebank_options import (
+    Charset,
+    Dialect,
+    SkipFaulty,
+    TreebankOptions,
+    treebank_spec,
+)
+from synprobe.errors import SynprobeError
+from synprobe.progress import notice
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.treebank import TreebankSpec
 
 app = typer.Typer()
+results_app = typer.Typer()
+app.add_typer(results_app, name="results")
 
-_Result = Annotated[str, Argument(help="A result's name, as `results` lists it, or its path.")]
-_OfModel = Annotated[str | None, Option("--model", help="Only this model's results.")]
-_OfTreebank = Annotated[str | None, Option("--treebank", help="Only this treebank's results.")]
+_Side = Annotated[str, Argument(help=f"{RESULT} Or a file of predicted trees.")]
+_Results = Annotated[list[str] | None, Argument(help=f"{RESULT} Default: all that they select.")]
 
 
 @app.command()
+@taking(ResultOptions)
 def report(
+    context: typer.Context,
     out: Annotated[
         Path | None, Option(help="The page. Default: report.html in the workspace.")
     ] = None,
     examples: options.Examples = False,
-    model: _OfModel = None,
-    treebank: _OfTreebank = None,
     workspace: options.Workspace = None,
+    force: Annotated[
+        bool, Option("--force", help="Also replace files that are not as synprobe wrote them.")
+    ] = False,
 ) -> None:
     """Write the results as one HTML page, with figures and tables for a paper beside it."""
-    records = synprobe.load_results(workspace, model=model, treebank=treebank)
-    print(synprobe.write_report(records, out=out, examples=examples, workspace=workspace))
+    from synprobe.store.result_selection import require_results
+
+    chosen = selection(context.params)
+    records = require_results(None, chosen, workspace=workspace, with_layerless=True)
+    print(
+        synprobe.write_report(records, out=out, examples=examples, workspace=workspace, force=force)
+    )
 
 
-@app.command()
+@results_app.callback(invoke_without_command=True)
+@taking(ResultOptions)
 def results(
-    model: _OfModel = None,
-    treebank: _OfTreebank = None,
-    as_json: options.Json = False,
-    workspace: options.Workspace = None,
+    context: typer.Context, as_json: options.Json = False, workspace: options.Workspace = None
 ) -> None:
-    """List the stored results."""
+    """List the stored results; or delete, export or import some."""
     from synprobe.report.score_tables import format_result_list
+    from synprobe.store.result_selection import require_results
 
-    records = synprobe.load_results(workspace, model=model, treebank=treebank)
+    chosen = selection(context.params)
+    if command := context.invoked_subcommand:
+        if chosen or as_json or workspace:
+            raise SynprobeError(f"give the options after `results {command}`")
+        return
+    records = synprobe.load_results(workspace, **chosen)
+    for key in () if records else chosen.keys() & {"model", "treebank"}:
+        require_results(None, {key: chosen[key]}, workspace=workspace)
     if as_json:
         print(json.dumps(records, indent=1))
     else:
         print(format_result_list(records) if records else "There are no such results.")
 
 
+@results_app.command()
+@taking(ResultOptions)
+def rm(
+    context: typer.Context,
+    results: _Results = None,
+    everything: Annotated[bool, Option("--all", help="Every result in the workspace.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list the files.")] = False,
+    workspace: options.Workspace = None,
+) -> None:
+    """Delete results, with the predictions and probes that no other result uses."""
+    from synprobe.store.result_removal import remove_results
+
+    paths = remove_results(
+        *results or (),
+        workspace=workspace,
+        everything=everything,
+        dry_run=dry_run,
+        **selection(context.params),
+    )
+    count = sum(path.suffix == ".json" for path in paths)
+    print(*paths, sep="\n")
+    print(f"{'Would delete' if dry_run else 'Deleted'} {count:,} result(s).")
+
+
+@results_app.command()
+@taking(ResultOptions)
+def export(
+    context: typer.Context,
+    names: Annotated[
+        list[str],
+        Argument(
+            metavar="[RESULTS]... FILE",
+            help="The .zip to write. Before it, any results; by default all that are selected.",
+        ),
+    ],
+    without_treebank: Annotated[
+        bool, Option("--without-treebank", help="Seal it: only the treebank's owners can open it.")
+    ] = False,
+    workspace: options.Workspace = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write results to one file, with their predictions and probes."""
+    from synprobe.store.result_exports import export_results
+
+    *given, file = names
+    records = export_results(
+        file,
+        *given,
+        without_treebank=without_treebank,
+        workspace=workspace,
+        force=force,
+        **selection(context.params),
+    )
+    notice(f"Exported {len(records):,} result(s).")
+    print(file)
+
+
+@results_app.command("import")
+@taking(TreebankOptions)
+def import_(
+    context: typer.Context,
+    file: Annotated[Path, Argument(help="An export. A sealed one needs --treebank.")],
+    workspace: options.Workspace = None,
+    force: Annotated[bool, Option("--force", help="Replace results that are here.")] = False,
+) -> None:
+    """Verify exported results and copy them into the workspace."""
+    from synprobe.store.result_exports import import_results
+
+    treebank = treebank_spec(context.params)
+    records = import_results(file, treebank=treebank, workspace=workspace, force=force)
+    print(f"Imported {len(records):,} result(s).")
+
+
 @app.command()
+@taking(ResultOptions)
 def compare(
-    first: _Result,
-    second: _Result,
+    context: typer.Context,
+    first: _Side,
+    second: _Side,
+    gaps: Annotated[
+        bool, Option("--gaps", help="Compare how far each stands above its strongest baseline.")
+    ] = False,
+    skip_faulty: Annotated[
+        bool,
+        Option("--skip-faulty", help="Count a file's faulty bracketed trees as failed parses."),
+    ] = False,
     as_json: options.Json = False,
     workspace: options.Workspace = None,
 ) -> None:
     """Test whether two results on the same sentences differ, by a paired bootstrap."""
     from synprobe.report.comparison import format_comparison
 
-    comparison = synprobe.compare_results(first, second, workspace=workspace)
+    comparison = synprobe.compare_results(
+        first,
+        second,
+        gaps=gaps,
+        skip_faulty=skip_faulty,
+        workspace=workspace,
+        **selection(context.params),
+    )
     print(json.dumps(asdict(comparison), indent=1) if as_json else format_comparison(comparison))
 
 
@@ -75,10 +189,16 @@ def score(
     as_json: options.Json = False,
     dialect: Dialect = TreebankSpec.dialect,
     charset: Charset = TreebankSpec.charset,
+    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty,
 ) -> None:
     """Score predicted trees: LAS, UAS and CLAS, or bracket precision, recall and F1."""
     scores = synprobe.score_files(
-        gold, predicted, convention=convention, dialect=dialect, charset=charset
+        gold,
+        predicted,
+        convention=convention,
+        dialect=dialect,
+        charset=charset,
+        skip_faulty=skip_faulty,
     )
     if as_json:
         print(json.dumps(scores))

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
+from synprobe.errors import SynprobeError
+from synprobe.progress import notice
 from synprobe.report.token_text import readable
 from synprobe.report.tree_drawings import Arc, Drawing, draw_arcs, draw_brackets
+from synprobe.store.result_trees import stored_trees
 from synprobe.store.results import Record
 from synprobe.syntax.metrics import undirected_edges
-from synprobe.syntax.tree_files import read_tree_file
 from synprobe.syntax.trees import DependencyTree, Sentence
 
 _COUNT = 3
@@ -26,15 +27,17 @@ class Example(NamedTuple):
 
 def examples_of(record: Record) -> list[Example]:
     """The first sentences of a readable length, however well they were parsed."""
-    if not record["gold"]:
+    if not record["gold"] or "tag" in record["analyses"]:  # a tagger predicts no trees
         return []
-    # Both files are already normalised, and this dialect removes nothing.
-    gold, predicted = (
-        [s for _, s in read_tree_file(Path(record[key]), dialect="gum", charset="utf-8").entries]
-        for key in ("gold", "predictions")
-    )
+    try:
+        gold, predicted = (stored_trees(record, part) for part in ("gold", "predictions"))
+        if not all(map(_belong_together, gold, predicted)):
+            raise SynprobeError("its predicted and gold trees are not over the same words")
+    except SynprobeError as error:
+        notice(f"No trees are drawn for {record['name']}: {error}.")
+        return []
     shown: Sequence[Sequence[str]] = [sentence.words if sentence else () for sentence in gold]
-    if record["probe"] == "nap":
+    if record["unit"] == "token":
         shown = readable(shown)
     lengths = {n: len(words) for n, words in enumerate(shown) if 0 < len(words) <= _MOST_WORDS}
     nearest = sorted(lengths, key=lambda n: min(abs(lengths[n] - words) for words in _WORDS))
@@ -42,9 +45,15 @@ def examples_of(record: Record) -> list[Example]:
     for number in sorted(nearest[:_COUNT]):
         truth, guess = gold[number], predicted[number]
         assert truth is not None
-        drawings = _drawings(shown[number], truth, guess, directed=record["probe"] != "structural")
+        drawings = _drawings(shown[number], truth, guess, directed=record["directed"])
         examples.append(Example(number + 1, *drawings, failed=guess is None))
     return examples
+
+
+def _belong_together(truth: Sentence | None, guess: Sentence | None) -> bool:
+    if truth is None or guess is None:
+        return truth is None or truth.constituents is not None
+    return truth.words == guess.words and bool(truth.constituents) == bool(guess.constituents)
 
 
 def _drawings(

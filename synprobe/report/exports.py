@@ -3,7 +3,7 @@
 import csv
 import io
 
-from synprobe.report.tables import Cell, Table
+from synprobe.report.table import NOTE, Bound, Cell, Table
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LATEX = str.maketrans(
@@ -25,17 +25,18 @@ _LATEX = str.maketrans(
 
 
 def as_csv(table: Table) -> str:
-    """Unrounded, with an interval in two columns."""
+    """Unrounded, with an interval in two columns, and each row's note in the last."""
     wide = [any(isinstance(c, tuple) for c in cells) for cells in zip(*table.rows, strict=True)]
     names = [column.replace("|", " ") for column in table.columns]
     header: list[Cell] = []
     for name, is_wide in zip(names, wide, strict=True):
         header += [f"{name} low", f"{name} high"] if is_wide else [name]
-    lines = [header]
-    for row in table.rows:
+    lines: list[list[Cell]] = [[*header, NOTE]]
+    for row, note in zip(table.rows, table.row_notes, strict=True):
         lines.append([])
         for cell, is_wide in zip(row, wide, strict=True):
             lines[-1] += cell if isinstance(cell, tuple) else [cell] * (1 + is_wide)
+        lines[-1].append(note)
     text = io.StringIO()
     csv.writer(text).writerows(map(_inert, line) for line in lines)
     return text.getvalue()
@@ -43,6 +44,8 @@ def as_csv(table: Table) -> str:
 
 def _inert(cell: Cell) -> Cell:
     """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
+    if isinstance(cell, Bound):
+        return f"<{cell:g}"
     is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
 

@@ -7,18 +7,18 @@ from pathlib import Path
 import jinja2
 
 from synprobe.errors import SynprobeError
+from synprobe.report.drawing import Picture, figure_style
 from synprobe.report.examples import examples_of
 from synprobe.report.exports import as_csv, latex_text
-from synprobe.report.figures import Picture, figure_style
-from synprobe.report.records import load_results
+from synprobe.report.page_files import check_report, write_report_files
 from synprobe.report.sections import findings, sections
 from synprobe.report.series import series_of
-from synprobe.report.tables import Table
-from synprobe.store.files import slug, write_whole
+from synprobe.report.table import Table
+from synprobe.store.files import slug
+from synprobe.store.result_selection import require_results
 from synprobe.store.results import Record
 from synprobe.store.workspace import Workspace
 
-_INDEX = ".written"
 _LONGEST_NAME = 120
 
 
@@ -28,21 +28,20 @@ def write_report(
     out: str | Path | None = None,
     examples: bool = False,
     workspace: str | Path | None = None,
+    force: bool = False,
 ) -> Path:
     """Of these records, or else of all in the workspace. Sentences appear only with `examples`,
-    or if they are the bundled sample's."""
+    or if they are the bundled sample's. `force` also replaces files of the user's."""
     space = Workspace(workspace)
-    records = load_results(workspace) if records is None else records
+    records = require_results(None, {}, workspace=workspace) if records is None else records
     if not records:
         raise SynprobeError(f"there are no results to report in {space.root}; run `synprobe probe`")
     path = Path(out) if out else space.root / "report.html"
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise SynprobeError(f"the report's name must end in .html, and {path} does not")
+    folder = check_report(path, force=force)
     every = series_of({record["result"]: record for record in records}.values())
     with figure_style():
         parts = sections(every)
     named = _named(item for section in parts for item in section.items)
-    folder = path.with_name(f"{path.stem}-files")
     templates = _templates()
     page = templates.get_template("report.html").render(
         records=records,
@@ -56,7 +55,7 @@ def write_report(
             if examples or series.first["synthetic"]
         ],
         versions=sorted({item for record in records for item in record["versions"].items()}),
-        revisions=sorted({(record["model"], record["revision"]) for record in records}),
+        revisions=sorted({(series.model, series.first["revision"]) for series in every}),
     )
     files: dict[str, bytes] = {}
     for name, item in named.items():
@@ -66,8 +65,7 @@ def write_report(
             # Spreadsheets take a file without a byte order mark for a local character set.
             files[f"{name}.csv"] = as_csv(item).encode("utf-8-sig")
             files[f"{name}.tex"] = templates.get_template("table.tex").render(table=item).encode()
-    _replace_files(folder, files)
-    write_whole(path, page.encode())
+    write_report_files(path, page.encode(), files, force=force)
     return path
 
 
@@ -94,15 +92,3 @@ def _named(items: Iterable[Table | Picture]) -> dict[str, Table | Picture]:
             name = f"{stem}-{len(named)}" if name == stem else f"{name}x"
         named[name] = item
     return named
-
-
-def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
-    """An earlier report's files go, so that no stale figure reaches a paper. Others stay."""
-    index = folder / _INDEX
-    stale = {*index.read_text().split()} - files.keys() if index.exists() else set()
-    for path in folder.glob("*"):
-        if path.name in stale:
-            path.unlink()
-    write_whole(index, "\n".join(files).encode())
-    for name, content in files.items():
-        write_whole(folder / name, content)

@@ -1,19 +1,22 @@
 """What the report says, and in which order."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from synprobe.report import figures, tables
-from synprobe.report.comparison import paired_difference
-from synprobe.report.figures import Picture
-from synprobe.report.series import BASELINES, Series, differences, grouped_by
-from synprobe.report.tables import Table, format_cell
+from synprobe.report.drawing import Picture
+from synprobe.report.gaps import headline_gap
+from synprobe.report.learning_curves import learning_curves
+from synprobe.report.series import Series, apart_from, told_apart
+from synprobe.report.table import Table, format_score
+from synprobe.store.result_descriptions import grouped_by
 
 # Past this many series, sentences no longer help, and the tables speak alone.
 _MOST_FINDINGS = 8
-_ANALYSES = {"displacement": "relation", "span_length": "category"}
+_DISTANCE = re.compile(r"-?[0-9]{1,9}")
 
 
 @dataclass(frozen=True)
@@ -23,22 +26,23 @@ class Section:
     items: Sequence[Table | Picture]
 
 
-def findings(every: Sequence[Series]) -> list[tuple[str, str]]:
-    return [(s.name, _finding(s)) for s in every] if len(every) <= _MOST_FINDINGS else []
+def findings(every: Sequence[Series]) -> list[tuple[str, str, list[str]]]:
+    """The name of each series, what it shows, and what weakens that."""
+    few = every if len(every) <= _MOST_FINDINGS else ()
+    return [(series.name, _finding(series), series.first["caveats"]) for series in few]
 
 
 def _finding(series: Series) -> str:
     layer, best = series.best_layer, series.best
     where = series.lead if layer is None else f"Layer {layer} ({series.lead})"
-    choice = " is best on dev. It" if len(series.layers) > 1 else ""
-    score = f"{format_cell(best.mean('test'))} {format_cell(best.interval())}"
-    text = f"{where}{choice} scores {score} on test ({series.measure})"
-    for setup in BASELINES:
-        if setup != series.lead and (baseline := series.at(setup, layer)):
-            gap = paired_difference(best.records, baseline.records)
-            text += f", {gap.difference:+.1f} {format_cell(gap.ci)} against {setup}"
+    choice = " is best on dev. It" if len(series.layers_of(series.lead)) > 1 else ""
+    text = f"{where}{choice} scores {format_score(best)} on test ({series.measure})"
+    if gap := headline_gap(series):
+        text += f", {gap}"
     if (chain := best.mean("diagnostics", "chain_uuas")) is not None:
         text += f"; a left-to-right chain scores {chain:.1f}"
+    if (bits := best.mean("conditional", "bits_gained")) is not None:
+        text += f"; it gains {bits:.3f} bits a word over the given layer alone"
     return f"{text}."
 
 
@@ -47,16 +51,17 @@ def sections(every: Sequence[Series]) -> list[Section]:
     found = [
         Section(
             "Findings",
-            "frz is the frozen model, rnd its twin with random weights, noise random vectors, and "
-            "ftd the fine-tuned model. Layers are chosen on dev; scores are on test, as means over "
-            "seeds. Intervals are 95% bootstraps over sentences, paired for a gap. p is two-sided "
-            "and not corrected for the number of rows.",
+            "frz is the frozen model, rnd its twin with random weights, noise random vectors, "
+            "lookup a table of each word's labels, and ftd the fine-tuned model. The layer and "
+            "the strongest baseline are chosen on dev; scores are on test, as means over "
+            "independent fits. Intervals are 95% bootstraps over sentences, paired for a gap. "
+            "p is two-sided and not corrected for the number of rows.",
             [*tables.score_tables(every), *tables.finetuning_tables(every)],
         ),
         Section(
             "Layers",
             "Layer 0 is the embeddings. Bands are 95% intervals.",
-            [figures.layer_figure(s) for s in curves if s.first["probe"] != "nap"],
+            [figures.layer_figure(s) for s in curves if not s.first["strategy"]],
         ),
         Section(
             "Parsing strategies",
@@ -65,22 +70,42 @@ def sections(every: Sequence[Series]) -> list[Section]:
             list(_strategies(every)),
         ),
         Section(
+            "Baselines",
+            "Each at its own best layer on dev, the strongest first. A gap is the best layer's "
+            "test score minus the baseline's.",
+            list(tables.baseline_tables(every)),
+        ),
+        Section(
             "Controls",
             "At the best layer. Selectivity is label accuracy minus that on random labels fixed "
-            "for each word type. Compression is the uniform code length over the online one.",
+            "for each word type. Compression is the uniform code length over the online one. "
+            "Bits gained are a word's test loss from the given layer alone, minus from both.",
             list(tables.evidence_tables(every)),
         ),
         Section(
+            "Learning curves",
+            "Nested parts of train, with the same dev and test. Each point is at its own best "
+            "layer on dev.",
+            list(learning_curves(every)),
+        ),
+        Section(
+            "Transfer",
+            "The same probe on its own test split, and on another treebank or on nonce words. "
+            "The sentences differ, so a change has no paired interval.",
+            list(tables.transfer_tables(every)),
+        ),
+        Section(
             "Error reduction",
-            "The share of rnd's errors that frz does not make, at the best layer. Treebanks run "
+            "The share of rnd's errors that frz does not make, at frz's best layer. Treebanks run "
             "from the smallest to the largest.",
             list(_reductions(every)),
         ),
         Section(
-            "Errors by distance and label",
-            "At the best layer. Displacement is the dependent's position minus its head's. "
-            "Distances with under 10 gold cases are not drawn.",
-            [*_analyses(every, figures.distance_figure), *_analyses(every, _label_table)],
+            "Errors by distance, depth and label",
+            "At the best layer; dashed lines are the strongest baselines. Displacement is the "
+            "dependent's position minus its head's. Depth is in the gold tree, from 1 at the top. "
+            "Values with under 10 gold cases are not drawn.",
+            sorted(_analyses(every), key=lambda item: isinstance(item, Table)),
         ),
         Section(
             "Diagnostics",
@@ -93,22 +118,20 @@ def sections(every: Sequence[Series]) -> list[Section]:
 
 
 def _strategies(every: Sequence[Series]) -> Iterator[Table | Picture]:
-    def conditions(series: Series) -> list[Any]:
-        first = series.first
-        trained = first["settings"] | {"shift_pool": None, "own": None}
-        return [first["cache"], first["score"], series.measure, trained]
-
     groups = []
-    for alike in grouped_by((s for s in every if s.first["probe"] == "nap"), conditions):
+    searches = (series for series in every if series.first["strategy"])
+    for alike in grouped_by(
+        searches, lambda series: apart_from(series, "strategy", "beam", "shift_pool", "own")
+    ):
         # A search that was repeated with another pool goes to a figure of its own.
         repeats = grouped_by(alike, lambda series: series.probe)
         groups += [[series for series in group if series] for group in zip_longest(*repeats)]
     for group in groups:
         first = group[0].first
         parts = [
-            f"{first['model']} on {group[0].treebank}",
-            None if first["incremental"] else "non-incremental",
-            f"{first['score']} score",
+            f"{group[0].model} on {group[0].treebank}",
+            first["incremental"] is False and "non-incremental",
+            first["score"] and f"{first['score']} score",
             f"{first['recipe']} recipe",
             group[0].variant,
         ]
@@ -119,40 +142,30 @@ def _strategies(every: Sequence[Series]) -> Iterator[Table | Picture]:
 
 def _reductions(every: Sequence[Series]) -> Iterator[Picture]:
     def model(series: Series) -> list[Any]:
-        return [series.first["revision"], series.first["settings"] | {"test_cache": None}]
+        return [series.model, series.variant, apart_from(series, "cache", "test_cache")]
 
     paired = [
         s
         for s in every
-        if s.lead == "frz" and s.at("rnd", s.best_layer) and s.first["probe"] != "nap"
+        if s.lead == "frz" and s.at("rnd", s.best_layer) and s.first["unit"] == "word"
     ]
     for group in grouped_by(paired, lambda s: [s.probe, s.measure]):
-        models = grouped_by(group, lambda s: [model(s), s.variant])
-        names = _model_names([of_model[0] for of_model in models], "revision")
+        models = grouped_by(group, model)
+        names = told_apart([of_model[0] for of_model in models])
         title = f"{group[0].probe}, {group[0].measure}"
         yield figures.reduction_figure(dict(zip(names, models, strict=True)), title)
 
 
-def _analyses(
-    every: Sequence[Series], show: Callable[[Sequence[Series], Sequence[str], str], Any]
-) -> Iterator[Table | Picture]:
-    on_words = [series for series in every if series.first["probe"] != "nap"]
+def _analyses(every: Sequence[Series]) -> Iterator[Table | Picture]:
+    """An analysis by whole numbers is drawn, and any other is a table."""
+    on_words = [series for series in every if series.first["unit"] == "word"]
     for group in grouped_by(
         on_words, lambda s: [s.treebank, s.first["test_digest"], s.probe, s.measure]
     ):
-        for analysis in _ANALYSES.keys() & group[0].first["analyses"].keys():
-            yield show(group, _model_names(group, "cache"), analysis)
-
-
-def _label_table(group: Sequence[Series], names: Sequence[str], analysis: str) -> Table:
-    return tables.label_table(group, names, _ANALYSES[analysis])
-
-
-def _model_names(several: Sequence[Series], identity: str) -> list[str]:
-    """The model, and whatever else it takes to tell them apart."""
-    names = {}
-    for namesakes in grouped_by(several, lambda series: series.first["model"]):
-        for series, variant in zip(namesakes, differences(namesakes, identity), strict=True):
-            detail = variant or series.variant
-            names[id(series)] = series.first["model"] + f" ({detail})" * bool(detail)
-    return [names[id(series)] for series in several]
+        held = dict.fromkeys(name for s in group for name in s.best.records[0]["analyses"])
+        counts = {name: found for name in held if (found := tables.gold_counts(group, name))}
+        drawn = [name for name in counts if all(map(_DISTANCE.fullmatch, counts[name]))]
+        names = told_apart(group)
+        if drawn:
+            yield figures.distance_figure(group, names, drawn)
+        yield from (tables.label_table(group, names, name) for name in counts if name not in drawn)

@@ -1,170 +1,193 @@
 """Results that belong on one curve: they differ in setup, layer and seed, and in nothing else."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from statistics import mean, stdev
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from synprobe.specs.probing import SETUPS
-from synprobe.store.files import identity_of
+from synprobe.specs.values import CACHED_SETUPS
+from synprobe.store.caveats import sizes_in_words
+from synprobe.store.result_descriptions import conditions, grouped_by, labelled, variants
+from synprobe.store.result_seeds import Seeds, best_on_dev
 from synprobe.store.results import Record
 from synprobe.syntax.metrics import error_reduction
 
-BASELINES = ("rnd", "noise")
-_CONDITIONS = ("cache", "probe", "encoding", "strategy", "recipe", "beam", "score", "metric")
-# Fine-tuning has a fit of its own, and must agree with the frozen runs in the rest.
-_SHARED_WITH_FINETUNING = ("algorithm", "pool", "precision", "test_cache", "own")
-_PROBE_NAMES = {"structural": "structural probe", "depprobe": "DepProbe"}
-_Item = TypeVar("_Item")
+BASELINES = ("rnd", "noise", "lookup")
+_ORDER = ("frz", "rnd", "ftd", "noise", "lookup")
 
 
-@dataclass(frozen=True)
-class Seeds:
-    """One setup at one layer. Every figure is a mean over seeds, or None where there is none."""
-
-    records: Sequence[Record]
-
-    def __bool__(self) -> bool:
-        return bool(self.records)
-
-    def values(self, *path: Any) -> list[float]:
-        found: list[Any] = list(self.records)
-        for key in path:
-            found = [v[key] if isinstance(v, list) else v.get(key) for v in found if v is not None]
-        return [value for value in found if value is not None]
-
-    def mean(self, *path: Any) -> float | None:
-        return float(mean(values)) if (values := self.values(*path)) else None
-
-    def deviation(self, *path: Any) -> float | None:
-        return stdev(values) if len(values := self.values(*path)) > 1 else None
-
-    def interval(self, *path: Any) -> tuple[float, float] | None:
-        low, high = (self.mean(*path, "ci", end) for end in (0, 1))
-        return None if low is None or high is None else (low, high)
-
-    def error_reduction(self, baseline: "Seeds") -> float | None:
-        before, after = baseline.mean("test"), self.mean("test")
-        return None if before is None or after is None else error_reduction(before, after)
+class Baseline(NamedTuple):
+    name: str
+    seeds: Seeds
 
 
 @dataclass
 class Series:
-    records: list[Record]
-    variant: str = field(default="", init=False)  # what tells it from others of its name
+    """`arms` holds the records of each setup. Where one setup was run in several ways, such as
+    fine-tuning for 1 and for 8 epochs, each way is an arm, and its name says which."""
+
+    arms: dict[str, list[Record]]
+    variant: str = ""  # what tells it from others of its name
 
     @property
-    def first(self) -> Record:
-        return self.records[0]
+    def records(self) -> list[Record]:
+        return [record for records in self.arms.values() for record in records]
 
     @property
     def setups(self) -> list[str]:
-        return [s for s in SETUPS if any(record["setup"] == s for record in self.records)]
+        return list(self.arms)
+
+    def setup_of(self, arm: str) -> str:
+        return str(self.arms[arm][0]["setup"])
 
     @property
     def lead(self) -> str:
-        return self.setups[0]
+        """The arm that the others are there for."""
+        return min(self.arms, key=lambda arm: self.setup_of(arm) in BASELINES)
+
+    @property
+    def first(self) -> Record:
+        return self.arms[self.lead][0]
 
     @property
     def layers(self) -> list[Any]:
         return sorted({record["layer"] for record in self.records} - {None}) or [None]
 
-    def at(self, setup: str, layer: int | None) -> Seeds:
-        """Noise has no layer, and stands beside every one."""
-        return Seeds(
-            [r for r in self.records if r["setup"] == setup and r["layer"] in (layer, None)]
-        )
+    def at(self, arm: str, layer: int | None) -> Seeds:
+        """An arm without layers stands beside every one."""
+        return Seeds(r for r in self.arms.get(arm, ()) if r["layer"] in (layer, None))
 
-    @property
-    def has_dev(self) -> bool:
-        return all(r["dev"] is not None for r in self.records if r["setup"] == self.lead)
+    def layers_of(self, arm: str) -> list[Any]:
+        return sorted({record["layer"] for record in self.arms[arm]} - {None}) or [None]
 
-    @property
+    def best_layer_of(self, arm: str) -> Any:
+        return best_on_dev({layer: self.at(arm, layer) for layer in self.layers_of(arm)})
+
+    @cached_property
     def best_layer(self) -> Any:
-        """By the dev score; or by the dev loss, for NAP runs that did not parse dev."""
+        return self.best_layer_of(self.lead)
 
-        def merit(layer: int | None) -> float:
-            seeds = self.at(self.lead, layer)
-            if self.has_dev:
-                return seeds.mean("dev") or 0
-            return -(seeds.mean("diagnostics", "dev_loss") or 0)
-
-        return max((layer for layer in self.layers if self.at(self.lead, layer)), key=merit)
-
-    @property
+    @cached_property
     def best(self) -> Seeds:
         return self.at(self.lead, self.best_layer)
 
+    def baselines(self, against: Record | None = None) -> list[Baseline]:
+        """For the best result, or for this one: each baseline at its own best layer, and the
+        model's layer 0. The strongest on dev comes first."""
+        record = against or self.best.records[0]
+        found = {}
+        for arm in self.arms:
+            if self.setup_of(arm) in BASELINES and self.setup_of(arm) != record["setup"]:
+                layer = self.best_layer_of(arm)
+                found[at_layer(arm, layer)] = self.at(arm, layer)
+        is_above = record["layer"] != 0 and record["setup"] not in BASELINES
+        if is_above and (embeddings := self.at("frz", 0)):
+            found[at_layer("frz", 0)] = embeddings
+        strongest = found and best_on_dev(found)
+        return [Baseline(name, found[name]) for name in sorted(found, key=lambda n: n != strongest)]
+
+    @property
+    def model(self) -> str:
+        return str(self.first["model_label"])
+
     @property
     def treebank(self) -> str:
-        first = self.first
-        transfer = f" → {first['test_treebank']}" if first["test_treebank"] else ""
-        return f"{first['treebank']}{transfer}{' (synthetic)' * first['synthetic']}"
+        return str(self.first["treebank_label"])
 
     @property
     def probe(self) -> str:
-        first = self.first
-        if first["probe"] != "nap":
-            return str(first["encoding"] or _PROBE_NAMES[first["probe"]])
-        sight = "" if first["incremental"] else ", non-incremental"
-        return f"NAP {first['strategy']}, {first['score']} score, beam {first['beam']}{sight}"
+        return str(self.first["title"])
 
     @property
     def probe_and_variant(self) -> str:
-        return f"{self.probe} ({self.variant})" if self.variant else self.probe
+        return with_variant(self.probe, self.variant)
 
     @property
     def name(self) -> str:
-        return f"{self.first['model']} on {self.treebank}, {self.probe_and_variant}"
+        return f"{self.model} on {self.treebank}, {self.probe_and_variant}"
 
     @property
     def measure(self) -> str:
         return f"{self.first['metric']}, {self.first['recipe']} recipe"
 
+    @property
+    def note(self) -> str:
+        return note_on(self.first)
+
+
+def note_on(record: Record) -> str:
+    """The sizes of the splits, and all that weakens the score."""
+    return "; ".join(filter(None, [sizes_in_words(record), *record["caveats"]]))
+
+
+def at_layer(name: str, layer: int | None) -> str:
+    return name if layer is None else f"{name} layer {layer}"
+
+
+def with_variant(name: str, variant: str) -> str:
+    return f"{name} ({variant})" if variant else name
+
+
+def reduction(baseline: Seeds, seeds: Seeds) -> float | None:
+    before, after = baseline.mean("test"), seeds.mean("test")
+    return None if before is None or after is None else error_reduction(before, after)
+
 
 def series_of(records: Iterable[Record]) -> list[Series]:
-    def shared(record: Record) -> list[Any]:
-        settings = [record["settings"].get(key) for key in _SHARED_WITH_FINETUNING]
-        return [*(record[key] for key in _CONDITIONS), *settings]
+    """Runs on a cache's vectors make a series for each set of conditions. Other runs lack some of
+    those settings, and join every series with which they agree in all that both have."""
 
-    groups = grouped_by(records, lambda record: [shared(record), record["settings"]])
-    found = [Series(group) for group in groups if group[0]["setup"] != "ftd"]
-    for tuned in (group for group in groups if group[0]["setup"] == "ftd"):
+    def kind(record: Record) -> int:
+        return 0 if record["setup"] in CACHED_SETUPS else _rank(record["setup"])
+
+    groups = grouped_by(labelled(records), lambda record: [conditions(record), kind(record)])
+    hosts: list[tuple[dict[str, Any], list[Record], list[Record]]] = []
+    for group in sorted(groups, key=lambda group: kind(group[0])):
+        own = conditions(group[0])
         fitting = [
-            s for s in found if shared(s.first) == shared(tuned[0]) and "ftd" not in s.setups
+            members
+            for theirs, founders, members in hosts
+            if kind(founders[0]) < kind(group[0]) and agree(own, theirs)
         ]
-        if fitting:
-            fitting[0].records += tuned
-        else:
-            found.append(Series(tuned))
+        for members in fitting:
+            members += group
+        if not fitting:
+            hosts.append((own, group, [*group]))
+    found = [Series(_arms(members)) for _, _, members in hosts]
     for namesakes in grouped_by(found, lambda series: [series.name, series.measure]):
-        for series, variant in zip(namesakes, differences(namesakes), strict=True):
+        for series, variant in zip(namesakes, variants([s.first for s in namesakes]), strict=True):
             series.variant = variant
     return found
 
 
-def grouped_by(items: Iterable[_Item], key: Callable[[_Item], Any]) -> list[list[_Item]]:
-    groups: dict[str, list[_Item]] = {}
-    for item in items:
-        groups.setdefault(identity_of(key(item)), []).append(item)
-    return list(groups.values())
+def agree(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return all(first[key] == second[key] for key in first.keys() & second.keys())
 
 
-def differences(several: Sequence[Series], identity: str = "cache") -> list[str]:
-    """For each, the settings in which they do not all agree."""
-    tables = [_flat(s.first["settings"]) | {identity: s.first[identity][:8]} for s in several]
-    return [
-        ", ".join(
-            f"{key.replace('_', ' ')} {str(value)[:10]}"
-            for key, value in table.items()
-            if any(other.get(key, value) != value for other in tables)
-        )
-        for table in tables
-    ]
+def _rank(setup: str) -> int:
+    return (*_ORDER, setup).index(setup)
 
 
-def _flat(settings: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= _flat(value) if isinstance(value, dict) else {key: value}
-    return flat
+def _arms(records: Sequence[Record]) -> dict[str, list[Record]]:
+    arms = {}
+    ordered = sorted(records, key=lambda record: _rank(record["setup"]))
+    for of_setup in grouped_by(ordered, lambda record: record["setup"]):
+        ways = grouped_by(of_setup, conditions)
+        for way, variant in zip(ways, variants([way[0] for way in ways]), strict=True):
+            arms[with_variant(way[0]["setup"], variant)] = way
+    return arms
+
+
+def told_apart(several: Sequence[Series]) -> list[str]:
+    """The model of each, and whatever else it takes."""
+    names = {}
+    for namesakes in grouped_by(several, lambda series: series.model):
+        for series, variant in zip(namesakes, variants([s.first for s in namesakes]), strict=True):
+            names[id(series)] = with_variant(series.model, variant or series.variant)
+    return [names[id(series)] for series in several]
+
+
+def apart_from(series: Series, *settings: str) -> dict[str, Any]:
+    """Its conditions without these, to gather the series that differ in them alone."""
+    every = conditions(series.first).items()
+    return {key: value for key, value in every if key.rpartition(".")[2] not in settings}

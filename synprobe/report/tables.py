@@ -1,99 +1,74 @@
-"""Tables as values, for the terminal, the page, CSV and LaTeX alike."""
+"""The tables of scores."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
 
-from synprobe.report.comparison import paired_difference
-from synprobe.report.series import BASELINES, Seeds, Series, grouped_by
+from synprobe.report.gaps import gap_cells
+from synprobe.report.series import Series, apart_from, reduction
+from synprobe.report.table import NOTE, Row, Table, score_cells
+from synprobe.store.result_descriptions import grouped_by
+from synprobe.store.result_seeds import Seeds
 
-Cell = str | int | float | tuple[float, float] | None
-# A cell's key is its column's heading. In "frz|95% CI", people see only what follows the bar.
-Row = dict[str, Cell]
-
-DIAGNOSTICS = {
+# Shown beside the headline at every layer
+SIDE_SCORES = {"DSpr": "DSpr", "bits_per_token": "bits a token"}
+_DIAGNOSTICS = {
     "ceiling": "ceiling",
     "chain_uuas": "left-to-right chain",
     "unseen_label_rate": "unseen labels %",
     "failure_rate": "failed parses %",
-    "action_loss": "action loss",
-    "token_loss": "token loss",
     "lost_bracket_rate": "brackets lost to tokens %",
     "repaired_tree_rate": "repaired trees %",
     "unknown_token_rate": "unknown tokens %",
 }
-_DIGITS = {"loss": 3, "p": 4, "compression": 2}  # by a heading's last word
+_OF_TRAINING = ("epochs", "steps", "dev_loss", "training_seconds", "training_sentences")
 _REDUCTIONS = (("rnd", "frz"), ("noise", "frz"), ("frz", "ftd"))
 _COMMONEST_LABELS = 15
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    columns: list[str]
-    rows: list[list[Cell]]
-
-    @classmethod
-    def of(cls, title: str, rows: Iterable[Row]) -> Self:
-        """Columns that hold nothing are left out."""
-        rows = list(rows)
-        keys = dict.fromkeys(key for row in rows for key in row)
-        columns = [key for key in keys if any(row.get(key) is not None for row in rows)]
-        return cls(title, columns, [[row.get(key) for key in columns] for row in rows])
-
-    @property
-    def headings(self) -> list[str]:
-        return [column.rpartition("|")[2] for column in self.columns]
-
-    @property
-    def is_text(self) -> list[bool]:
-        return [any(isinstance(c, str) for c in cells) for cells in zip(*self.rows, strict=True)]
-
-    def formatted(self) -> list[list[str]]:
-        return [list(map(format_cell, row, self.headings)) for row in self.rows]
-
-
-def format_cell(cell: Cell, heading: str = "") -> str:
-    if isinstance(cell, tuple):
-        return f"[{cell[0]:.1f}, {cell[1]:.1f}]"
-    if isinstance(cell, float):
-        return f"{cell:z.{_DIGITS.get(heading.rpartition(' ')[2], 1)}f}"
-    return "-" if cell is None else str(cell)
-
-
-def _score(name: str, seeds: Seeds) -> Row:
+def subject(series: Series) -> Row:
     return {
-        name: seeds.mean("test"),
-        f"{name}|SD": seeds.deviation("test"),
-        f"{name}|95% CI": seeds.interval(),
+        "treebank": series.treebank,
+        "model": series.model,
+        "probe": series.probe_and_variant,
+        NOTE: series.note,
     }
 
 
-def _subject(series: Series) -> Row:
+def diagnostics_of(seeds: Seeds) -> dict[str, float]:
+    """By name in words: each that is a number, and says more than how training went."""
+    keys = dict.fromkeys([*_DIAGNOSTICS, *seeds.records[0]["diagnostics"]])
     return {
-        "treebank": series.treebank,
-        "model": series.first["model"],
-        "probe": series.probe_and_variant,
+        _DIAGNOSTICS.get(key, key.replace("_rate", " %").replace("_", " ").replace("|", "/")): value
+        for key in keys
+        if key not in _OF_TRAINING and (value := seeds.mean("diagnostics", key)) is not None
+    }
+
+
+def conditional_cells(prefix: str, seeds: Seeds) -> Row:
+    return {
+        f"{prefix}bits gained": seeds.mean("conditional", "bits_gained"),
+        f"{prefix}bits gained|95% CI": seeds.interval("conditional"),
     }
 
 
 def layer_table(series: Series) -> Table:
-    can_fail = series.first["settings"].get("masked") is False
+    can_fail = any(record["diagnostics"].get("failure_rate") for record in series.records)
 
     def row(layer: int | None) -> Row:
-        at = {setup: series.at(setup, layer) for setup in series.setups}
+        at = {arm: series.at(arm, layer) for arm in series.setups}
         cells: Row = {"layer": layer, f"{series.lead} dev": at[series.lead].mean("dev")}
-        for setup, seeds in at.items():
-            cells |= _score(setup, seeds)
-            cells[f"{setup}|DSpr"] = seeds.mean("scores", "DSpr")
+        for arm, seeds in at.items():
+            cells |= score_cells(arm, seeds) | {f"{arm}|seeds": None}
+            cells |= {f"{arm}|{n}": seeds.mean("scores", key) for key, n in SIDE_SCORES.items()}
             if can_fail:
-                cells[f"{setup}|failed %"] = seeds.mean("diagnostics", "failure_rate")
+                cells[f"{arm}|failed %"] = seeds.mean("diagnostics", "failure_rate")
         for a, b in _REDUCTIONS:
             if a in at and b in at:
-                cells[f"error reduction ({a}, {b}) %"] = at[b].error_reduction(at[a])
+                cells[f"error reduction ({a}, {b}) %"] = reduction(at[a], at[b])
         for name, path in (("selectivity", "control"), ("compression", "mdl")):
-            cells |= {f"{setup} {name}": seeds.mean(path, name) for setup, seeds in at.items()}
-        return cells
+            cells |= {f"{arm} {name}": seeds.mean(path, name) for arm, seeds in at.items()}
+        for arm, seeds in at.items():
+            cells |= conditional_cells(f"{arm} ", seeds)
+        return cells | {NOTE: series.note}
 
     return Table.of(f"{series.name}: {series.measure}", map(row, series.layers))
 
@@ -101,116 +76,169 @@ def layer_table(series: Series) -> Table:
 def comparable(every: Iterable[Series]) -> list[list[Series]]:
     """One recipe and metric to a group. Scores over tokens also need the same tokens."""
     return grouped_by(
-        every, lambda s: [s.measure, s.first["probe"] == "nap" and s.first["test_digest"]]
+        every, lambda s: [s.measure, s.first["unit"] == "token" and s.first["test_digest"]]
     )
 
 
 def score_tables(every: Iterable[Series]) -> Iterator[Table]:
-    """Each series at its best layer, beside each baseline there."""
+    """Each series at its best layer, beside its strongest baseline."""
 
-    def rows(series: Series) -> Iterator[Row]:
-        layer, best = series.best_layer, series.best
-        lead = _subject(series) | {"setup": series.lead, "layer": layer} | _score("score", best)
-        baselines = [s for s in BASELINES if s != series.lead and series.at(s, layer)]
-        for setup in baselines:
-            baseline = series.at(setup, layer)
-            gap = paired_difference(best.records, baseline.records)
-            yield lead | {
-                "baseline": setup,
-                "baseline|its score": baseline.mean("test"),
-                "gap": gap.difference,
-                "gap|95% CI": gap.ci,
-                "p": gap.p,
-                "error reduction %": best.error_reduction(baseline),
-            }
-        if not baselines:
-            yield lead
+    def row(series: Series) -> Row:
+        cells = subject(series) | {"setup": series.lead, "layer": series.best_layer}
+        cells |= score_cells("score", series.best)
+        for name, seeds in series.baselines()[:1]:
+            cells |= {"baseline": name, "baseline|its score": seeds.mean("test")}
+            cells |= gap_cells(series.best, seeds)
+            cells["error reduction %"] = reduction(seeds, series.best)
+        return cells
 
     for group in comparable(every):
-        yield Table.of(f"Best layers: {group[0].measure}", (r for s in group for r in rows(s)))
+        yield Table.of(f"Best layers: {group[0].measure}", map(row, group))
+
+
+def baseline_tables(every: Iterable[Series]) -> Iterator[Table]:
+    for group in comparable(series for series in every if len(series.baselines()) > 1):
+        rows = (
+            subject(series)
+            | {"baseline": name, "dev": seeds.mean("dev")}
+            | score_cells("test", seeds)
+            | gap_cells(series.best, seeds)
+            for series in group
+            for name, seeds in series.baselines()
+        )
+        yield Table.of(f"Every baseline: {group[0].measure}", rows)
 
 
 def finetuning_tables(every: Iterable[Series]) -> Iterator[Table]:
-    for group in comparable(series for series in every if "ftd" in series.setups):
+    def tuned_arms(series: Series) -> list[str]:
+        return [arm for arm in series.arms if series.setup_of(arm) == "ftd"]
+
+    for group in comparable(filter(tuned_arms, every)):
         rows = (
-            _subject(series)
-            | {"layer": layer}
-            | _score("frz", series.at("frz", layer))
-            | _score("ftd", tuned)
-            | {"error reduction %": tuned.error_reduction(series.at("frz", layer))}
+            subject(series)
+            | {"tuned as": None if arm == "ftd" else arm, "layer": layer}
+            | score_cells("frz", series.at("frz", layer))
+            | score_cells("ftd", series.at(arm, layer))
+            | {"error reduction %": reduction(series.at("frz", layer), series.at(arm, layer))}
             for series in group
-            for layer in series.layers
-            if (tuned := series.at("ftd", layer))
+            for arm in tuned_arms(series)
+            for layer in series.layers_of(arm)
         )
         yield Table.of(f"Frozen and fine-tuned: {group[0].measure}", rows)
 
 
-def evidence_tables(every: Iterable[Series]) -> Iterator[Table]:
-    rows = [
-        (series, setup, seeds)
-        for series in every
-        for setup in series.setups
-        if (seeds := series.at(setup, series.best_layer)).values("control") or seeds.values("mdl")
-    ]
-    for group in grouped_by(rows, lambda row: row[0].first["recipe"]):
-        yield Table.of(
-            f"Control tasks and description length: {group[0][0].first['recipe']} recipe",
-            (
-                _subject(series)
-                | {
-                    "setup": setup,
-                    "layer": series.best_layer,
-                    "accuracy": seeds.mean("control", "accuracy"),
-                    "control accuracy": seeds.mean("control", "control_accuracy"),
-                    "selectivity": seeds.mean("control", "selectivity"),
-                    "selectivity|95% CI": seeds.interval("control"),
-                    "kbits": seeds.mean("mdl", "kbits"),
-                    "compression": seeds.mean("mdl", "compression"),
-                }
-                for series, setup, seeds in group
-            ),
+def transfer_tables(every: Sequence[Series]) -> Iterator[Table]:
+    """Each probe that was tested elsewhere, beside the same probe on its own test split."""
+
+    def row(series: Series, siblings: Sequence[Series]) -> Row:
+        at_home = (s for s in siblings if not s.first["test_treebank"])
+        own = next((s.at(series.lead, series.best_layer) for s in at_home), Seeds([]))
+        before, after = own.mean("test"), series.best.mean("test")
+        return (
+            subject(series)
+            | {"setup": series.lead, "layer": series.best_layer}
+            | score_cells("own test split", own)
+            | score_cells("transferred", series.best)
+            | {"change": None if before is None or after is None else after - before}
         )
+
+    alike = grouped_by(every, lambda series: apart_from(series, "test_cache"))
+    siblings = {id(series): group for group in alike for series in group}
+    for group in grouped_by((s for s in every if s.first["test_treebank"]), lambda s: s.measure):
+        yield Table.of(f"Transfer: {group[0].measure}", (row(s, siblings[id(s)]) for s in group))
+
+
+def evidence_tables(every: Iterable[Series]) -> Iterator[Table]:
+    def controls(seeds: Seeds) -> Row:
+        return {
+            "accuracy": seeds.mean("control", "accuracy"),
+            "control accuracy": seeds.mean("control", "control_accuracy"),
+            "selectivity": seeds.mean("control", "selectivity"),
+            "selectivity|95% CI": seeds.interval("control"),
+            "kbits": seeds.mean("mdl", "kbits"),
+            "compression": seeds.mean("mdl", "compression"),
+        }
+
+    def conditional(seeds: Seeds) -> Row:
+        if not seeds.values("conditional", "given"):
+            return {}
+        return {
+            "given layer": seeds.values("conditional", "given")[0],
+            "score from it alone": seeds.mean("conditional", "test_alone"),
+            "score from both": seeds.mean("test"),
+        } | conditional_cells("", seeds)
+
+    kinds = {"Control tasks and description length": controls, "Conditional probing": conditional}
+    for group in grouped_by(every, lambda series: series.first["recipe"]):
+        for title, cells_of in kinds.items():
+            rows = [
+                subject(series)
+                | {"setup": arm, "layer": seeds.records[0]["layer"]}
+                | cells_of(seeds)
+                for series in group
+                for arm in series.setups
+                if (seeds := series.at(arm, series.best_layer))
+                if any(cell is not None for cell in cells_of(seeds).values())
+            ]
+            if rows:
+                yield Table.of(f"{title}: {group[0].first['recipe']} recipe", rows)
 
 
 def failure_table(group: Sequence[Series], title: str) -> Table:
-    """For NAP series that differ in strategy and beam: over all their layers and seeds."""
+    """For series that differ in strategy and beam: over all their layers and seeds."""
 
     def row(series: Series) -> Row:
-        runs = Seeds([record for record in series.records if record["setup"] == series.lead])
+        layers = series.layers_of(series.lead)
+        runs = Seeds(r for layer in layers for r in series.at(series.lead, layer).records)
         return {
             "strategy": series.first["strategy"],
             "beam": series.first["beam"],
             "failed parses %": runs.mean("diagnostics", "failure_rate"),
             "failed|SD": runs.deviation("diagnostics", "failure_rate"),
             "closed by rule %": runs.mean("diagnostics", "repaired_tree_rate"),
+            NOTE: series.note,
         }
 
     return Table.of(f"Failure rates: {title}", map(row, group))
 
 
+def gold_counts(group: Sequence[Series], analysis: str) -> dict[str, float]:
+    """For each value of an analysis, its gold cases in the test sentences that the group shares."""
+    held = (series.best.records[0]["analyses"].get(analysis) for series in group)
+    return {key: row.get("gold", 0) for key, row in next(filter(None, held), {}).items()}
+
+
+def analysed(group: Sequence[Series]) -> str:
+    return f"{group[0].treebank}, {group[0].probe}, {group[0].first['recipe']} recipe"
+
+
 def label_table(group: Sequence[Series], names: Sequence[str], analysis: str) -> Table:
-    """F1 by relation or category, for series on the same test sentences."""
-    counts = group[0].best.records[0]["analyses"][analysis]
-    commonest = sorted(counts, key=lambda label: -counts[label]["gold"])[:_COMMONEST_LABELS]
+    """F1 by relation, category or tag, for series on the same test sentences."""
+    counts, label = gold_counts(group, analysis), analysis.replace("_", " ")
+    commonest = sorted(counts, key=lambda key: -counts[key])[:_COMMONEST_LABELS]
     rows: Iterable[Row] = (
-        {analysis: label, "gold": counts[label]["gold"]}
+        {label: key, "gold": counts[key]}
         | {
-            name.replace("|", "/"): series.best.mean("analyses", analysis, label, "F1")
+            f"F1|{name.replace('|', '/')}": series.best.mean("analyses", analysis, key, "F1")
             for name, series in zip(names, group, strict=True)
         }
-        for label in commonest
-        if counts[label]["gold"]
+        | {NOTE: ". ".join(dict.fromkeys(series.note for series in group))}
+        for key in commonest
+        if counts[key]
     )
-    subject = f"{group[0].treebank}, {group[0].probe}, {group[0].first['recipe']} recipe"
-    return Table.of(f"F1 by {analysis}, the {_COMMONEST_LABELS} commonest: {subject}", rows)
+    return Table.of(f"F1 by {label}, the {_COMMONEST_LABELS} commonest: {analysed(group)}", rows)
 
 
 def diagnostic_tables(every: Iterable[Series]) -> Iterator[Table]:
+    def scores(series: Series) -> Row:
+        names = {key: SIDE_SCORES.get(key, key) for key in series.best.records[0]["scores"]}
+        return {f"test|{name}": series.best.mean("scores", key) for key, name in names.items()}
+
+    def diagnostics(series: Series) -> Row:
+        return {f"test|{name}": value for name, value in diagnostics_of(series.best).items()}
+
     for group in comparable(every):
-        rows = (
-            _subject(series)
-            | {"layer": series.best_layer}
-            | {name: series.best.mean("diagnostics", key) for key, name in DIAGNOSTICS.items()}
-            for series in group
-        )
-        yield Table.of(f"Diagnostics: {group[0].measure}", rows)
+        for title, cells in (("Related scores", scores), ("Diagnostics", diagnostics)):
+            if any(len(cells(series)) > (cells is scores) for series in group):
+                rows = (subject(s) | {"layer": s.best_layer} | cells(s) for s in group)
+                yield Table.of(f"{title}: {group[0].measure}", rows)

@@ -32,6 +32,11 @@ class KnownModel(NamedTuple):
     def is_on_hub(self) -> bool:
         return len(self.revision) == _COMMIT_DIGITS
 
+    @property
+    def full_name(self) -> str:
+        """A folder's name says which checkpoint it is. A name on the Hub does not."""
+        return f"{self.name}@{self.checkpoint}" if self.is_on_hub and self.checkpoint else self.name
+
 
 def matching_revisions(
     given: str | Path, known: Collection[KnownModel], entries: Sequence[GivenName]
@@ -78,7 +83,8 @@ def _is_one_hub_model(first: str, second: str) -> bool:
 def _once_at(given: str, entries: Iterable[GivenName]) -> set[str]:
     """What was extracted from a path that is gone, or that a label gives the end of."""
     whole, ending = os.path.abspath(given), f"/{given.rstrip('/')}"  # noqa: PTH100
-    return {e.content for e in entries if e.given == whole or e.given.endswith(ending)}
+    paths = (entry for entry in entries if Path(entry.given).is_absolute())
+    return {e.content for e in paths if e.given == whole or e.given.endswith(ending)}
 
 
 def _starts(content: str, start: str) -> bool:

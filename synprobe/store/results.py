@@ -157,7 +157,8 @@ class ResultStore:
         """Store `files` by name, then the result. Its gold trees may be stored already."""
         for name, text in files.items():
             write_whole(self.folder / name, text.encode())
-        checksums = {name: _checksum(self.folder / name) for name in tree_files(result)}
+        trees = (self.folder / name for name in tree_files(result))
+        checksums = {path.name: _checksum(path) for path in trees if path.exists()}
         result = msgspec.structs.replace(result, checksums=checksums)
         write_whole(self.path(result.run), msgspec.json.encode(result) + b"\n")
 
@@ -173,16 +174,6 @@ class ResultStore:
             except SynprobeError as error:
                 notice(f"{error}; it is left out.")
         return records
-
-    def locate(self, name: str | Path) -> Path:
-        """A result by its path, or by its name here. The start of a name is enough."""
-        if Path(name).is_file():
-            return Path(name)
-        found = [path for path in self.paths() if path.name.startswith(str(name))]
-        if len(found) != 1:
-            problem = f"fits {len(found)} results" if found else "is no result's path or name"
-            raise SynprobeError(f"{name} {problem}; `synprobe results` lists their names")
-        return found[0]
 
 
 def tree_files(result: Result) -> list[str]:

@@ -116,6 +116,8 @@ class Workspace:
         # A lone cache that does not fit is still returned: the probe can say just why not.
         trainable = [cache for cache in named if _can_train(cache.manifest)] or named
         fitting = [cache for cache in trainable if fits(cache.manifest)] or trainable
+        manifests = [cache.manifest for cache in fitting]
+        fitting = [c for c in fitting if not any(m.supersedes(c.manifest) for m in manifests)]
         if len(fitting) > 1:
             raise CacheError(
                 "choose one of these caches with --cache, --model or --treebank:"
@@ -143,8 +145,7 @@ class Workspace:
     def _of_model(self, caches: list[Cache], model: str | Path | None) -> list[Cache]:
         if model is None:
             return caches
-        infos = [cache.manifest.model for cache in caches]
-        known = {KnownModel(info.name, info.revision, info.checkpoint) for info in infos}
+        known = {_model_of(cache.manifest) for cache in caches}
         revisions = matching_revisions(model, known, self.names.of("model"))
         return [cache for cache in caches if cache.manifest.model.revision in revisions]
 
@@ -159,9 +160,8 @@ class Workspace:
 
     def _list(self, caches: Sequence[Cache]) -> str:
         manifests = [cache.manifest for cache in caches]
-        models = [(m.model.name, m.model.revision) for m in manifests]
-        hints = {m.model.revision: m.model.checkpoint or "" for m in manifests}
-        model_labels = labels(models, self.names.of("model"), hints)
+        models = [(_model_of(m).full_name, m.model.revision) for m in manifests]
+        model_labels = labels(models, self.names.of("model"))
         treebanks = [(m.treebank.name, m.treebank.source or "") for m in manifests]
         treebank_labels = labels((t for t in treebanks if t[1]), self.names.of("treebank"))
         return "".join(
@@ -171,10 +171,23 @@ class Workspace:
         )
 
 
-def open_cache(name: str | Path | None = None, *, workspace: str | Path | None = None) -> Cache:
-    """By path or name; with neither, the workspace's only cache."""
+def open_cache(
+    name: str | Path | None = None,
+    *,
+    workspace: str | Path | None = None,
+    treebank: _Treebank = None,
+) -> Cache:
+    """By path or name; with neither, the workspace's only cache.
+
+    For a cache that was shared without its treebank, `treebank` is your own copy.
+    """
     space = Workspace(workspace)
-    return space.only_cache() if name is None else space.open(name)
+    cache = space.only_cache(treebank=treebank) if name is None else space.open(name)
+    if treebank is not None and not cache.manifest.holds_treebank:
+        cache.supply_treebank(treebank)
+    elif name is not None:
+        space.require_match(cache, treebank=treebank)
+    return cache
 
 
 def list_caches(workspace: str | Path | None = None) -> list[dict[str, Any]]:
@@ -214,6 +227,10 @@ def treebank_of(cache: Cache) -> KnownTreebank:
         is_part=any("thinned from" in note for note in info.notes),
         sentences=sentences,
     )
+
+
+def _model_of(manifest: Manifest) -> KnownModel:
+    return KnownModel(manifest.model.name, manifest.model.revision, manifest.model.checkpoint)
 
 
 def _can_train(manifest: Manifest) -> bool:

@@ -18,8 +18,8 @@ RELEASED = next((Path(__file__).parents[1] / "store/version-1").glob("*.json"))
 SETTINGS = {"algorithm": 1, "test_cache": None, "train_sentences": None, "pool": "first"}
 
 
-def store_result(workspace, score=60, *, sentences=None, settings=(), without=(), **given):
-    """A result on the sample's test split, with about `score` percent of its relations right.
+def store_result(workspace, right=60, /, *, sentences=None, settings=(), without=(), **given):
+    """A result on the sample's test split, with about `right` percent of its relations right.
     Each of `given` is a field of the run or of the result. Returns its record."""
     sentences = sentences or sample_treebank().splits["test"][:40]
     setup = given.get("setup", "frz")
@@ -42,7 +42,7 @@ def store_result(workspace, score=60, *, sentences=None, settings=(), without=()
     gold = [sentence.dependencies for sentence in sentences]
     trees = [
         DependencyTree(
-            tree.heads, tuple(r if 100 * chance.random() < score else "dep" for r in tree.relations)
+            tree.heads, tuple(r if 100 * chance.random() < right else "dep" for r in tree.relations)
         )
         for tree in gold
     ]
@@ -58,7 +58,7 @@ def store_result(workspace, score=60, *, sentences=None, settings=(), without=()
         "sample": Sample(sentences=sizes, words={}, also_in_train={}, origins={}),
         "test_digest": digest(gold_text.encode()),
         "synthetic": False,
-        "dev": float(score),
+        "dev": float(right),
         "test": found.headline.f1,
         "ci": found.headline.interval(),
         "scores": found.scores,
@@ -73,7 +73,8 @@ def store_result(workspace, score=60, *, sentences=None, settings=(), without=()
     }
     result = Result(run=run, **defaults | given)
     store = ResultStore(workspace / "results")
-    store.save(result, {result.predictions: format_trees(sentences, trees), result.gold: gold_text})
+    files = {result.predictions: format_trees(sentences, trees), result.gold: gold_text}
+    store.save(result, {name: text for name, text in files.items() if name})
     if result.kept:
         (workspace / "probes").mkdir(exist_ok=True)
         (workspace / "probes" / result.kept).write_bytes(f"weights of {result.kept}".encode())

@@ -10,6 +10,7 @@ import synprobe
 from synprobe import ExtractSpec, ProbeSpec, TreebankSpec
 from synprobe.report.series import series_of
 from synprobe.report.tree_drawings import draw_arcs, draw_brackets
+from synprobe.store.result_selection import find_result
 from synprobe.syntax.trees import Bracket, ConstituentTree
 from tests.support import conllu_text, written
 
@@ -92,17 +93,15 @@ def test_csv_holds_the_scores_and_no_formula(report, space):
         assert not any(cell.startswith(("=", "+", "@")) for cell in cells)
     (path,) = exported(report, "best-layers-uuas*.csv")
     (row,) = csv.DictReader(path.open(encoding="utf-8-sig"))
-    frozen, random = (
-        record
-        for record in synprobe.load_results(space)
-        if record["probe"] == "structural" and record["layer"] == int(row["layer"])
-    )
+    setup, _, layer = row["baseline"].partition(" layer ")
+    frozen = find_result(workspace=space, probe="structural", layer=row["layer"])
+    baseline = find_result(workspace=space, probe="structural", setup=setup, layer=layer or None)
     assert (row["treebank"], row["model"]) == (f"'{TREEBANK}", MODEL)
     assert [float(row[k]) for k in ("score", "score 95% CI low")] == [
         frozen["test"],
         frozen["ci"][0],
     ]
-    assert float(row["gap"]) == pytest.approx(frozen["test"] - random["test"])
+    assert float(row["gap"]) == pytest.approx(frozen["test"] - baseline["test"])
 
 
 def test_latex_keeps_text(report, tmp_path):

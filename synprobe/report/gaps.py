@@ -1,0 +1,39 @@
+"""How far a score stands above a baseline, by a paired bootstrap."""
+
+from pathlib import Path
+
+from synprobe.report.series import Series
+from synprobe.report.table import Bound, Row, format_cell
+from synprobe.store.result_seeds import Seeds
+from synprobe.store.results import read_result
+from synprobe.syntax.metrics import BOOTSTRAP_SAMPLES, Counts, Difference, is_floor, paired_test
+
+
+def counts_of(seeds: Seeds) -> list[Counts]:
+    return [Counts.of(read_result(Path(record["result"])).counts) for record in seeds.records]
+
+
+def gap_between(first: Seeds, second: Seeds) -> Difference:
+    """Only scores on the same sentences can be paired."""
+    ours, theirs = counts_of(first), counts_of(second)
+    if len({len(counts.rows) for counts in (*ours, *theirs)}) > 1:
+        return Difference((first.mean("test") or 0) - (second.mean("test") or 0), None, None)
+    return paired_test(ours, theirs)
+
+
+def gap_cells(first: Seeds, second: Seeds) -> Row:
+    gap = gap_between(first, second)
+    p = Bound(1 / BOOTSTRAP_SAMPLES) if gap.p and is_floor(gap.p) else gap.p
+    return {"gap": gap.difference, "gap|95% CI": gap.ci, "p": p}
+
+
+def headline_gap(series: Series) -> str:
+    """Against the strongest baseline, in words. Empty where there is no baseline."""
+    if not (baselines := series.baselines()):
+        return ""
+    name, seeds = baselines[0]
+    gap = gap_between(series.best, seeds)
+    interval = f" {format_cell(gap.ci)}" if gap.ci else ""
+    others = ", ".join(other.name for other in baselines[1:])
+    choice = f"stronger on dev than {others}" if others else "the only baseline at hand"
+    return f"{gap.difference:+.1f}{interval} against {name} ({seeds.mean('test'):.1f}; {choice})"
