@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -42,47 +42,48 @@ def info(
     print(json.dumps(summary, indent=1) if as_json else format_summary(summary))
 
 
+class _FileOptions:
+    out: options.Out = None
+    force: Replace = False
+    dialect: Dialect = TreebankSpec.dialect
+    charset: Charset = TreebankSpec.charset
+    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty
+
+
 @app.command()
+@taking(_FileOptions)
 def encode(
+    context: typer.Context,
     trees: Annotated[Path, Argument(help="CoNLL-U or bracketed trees.")],
     encoding: options.OneEncoding = None,
-    out: options.Out = None,
-    dialect: Dialect = TreebankSpec.dialect,
-    charset: Charset = TreebankSpec.charset,
-    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty,
-    force: Replace = False,
 ) -> None:
     """Write trees as word and label rows. Default encoding: 2-planar, or levels."""
-    text = synprobe.encode_trees(
-        trees, encoding, dialect=dialect, charset=charset, skip_faulty=skip_faulty
-    )
-    _write(text, out, inputs=[trees], force=force)
+    _write(synprobe.encode_trees(trees, encoding, **_reading(context)), context, inputs=[trees])
 
 
 @app.command()
+@taking(_FileOptions)
 def decode(
+    context: typer.Context,
     labels: Annotated[Path, Argument(help="Word and label rows, as `encode` writes them.")],
     encoding: Annotated[str, Option(help="The labels' encoding.")],
     gold: Annotated[
         Path | None, Option(help="Trees over the same words, to take tags and comments from.")
     ] = None,
-    out: options.Out = None,
-    dialect: Dialect = TreebankSpec.dialect,
-    charset: Charset = TreebankSpec.charset,
-    skip_faulty: SkipFaulty = TreebankSpec.skip_faulty,
-    force: Replace = False,
 ) -> None:
     """Turn any labels into valid trees."""
-    text = synprobe.decode_labels(
-        labels, encoding, gold=gold, dialect=dialect, charset=charset, skip_faulty=skip_faulty
-    )
-    _write(text, out, inputs=[labels, gold], force=force)
+    text = synprobe.decode_labels(labels, encoding, gold=gold, **_reading(context))
+    _write(text, context, inputs=[labels, gold])
 
 
-def _write(text: str, out: Path | None, *, inputs: list[Path | None], force: bool) -> None:
+def _reading(context: typer.Context) -> dict[str, Any]:
+    return {name: context.params[name] for name in ("dialect", "charset", "skip_faulty")}
+
+
+def _write(text: str, context: typer.Context, *, inputs: list[Path | None]) -> None:
     from synprobe.store.outputs import write_output
 
-    if out is None:
+    if (out := context.params["out"]) is None:
         sys.stdout.buffer.write(text.encode())
     else:
-        write_output(out, text.encode(), inputs=inputs, force=force)
+        write_output(out, text.encode(), inputs=inputs, force=context.params["force"])

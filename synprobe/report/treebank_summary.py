@@ -16,7 +16,7 @@ def summarise_treebank(treebank: Treebank) -> dict[str, Any]:
     """Each split's size, origin and ceilings, and all that was done to the data."""
     splits = {}
     for split, sentences in treebank.splits.items():
-        ceilings = {}
+        ceilings: dict[str, float] = {}
         for kind in treebank.kinds if sentences else ():
             ceilings |= _ceilings(kind, sentences)
         lengths = [len(sentence.words) for sentence in sentences]

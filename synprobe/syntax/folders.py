@@ -113,8 +113,10 @@ def _claims(files: Iterable[Path]) -> set[tuple[str, str]]:
 
 
 def _stands_alone(folder: Path) -> bool:
+    if folder.name.startswith("UD_") or layout_of(folder):
+        return True
     names = (path.name for path in folder.iterdir())
-    return layout_of(folder) is not None or any(map(_OWN_PAPERS.fullmatch, names))
+    return any(map(_OWN_PAPERS.fullmatch, names))
 
 
 def _ud_names(files: Iterable[Path]) -> set[str]:
@@ -129,6 +131,9 @@ def select_files(path: Path) -> Selection:
     if (clone := clone_around(path)) and (selection := _from_clone(path, found, *clone)):
         return selection
     files = [file.relative_to(path) for file in found]
+    top, *others = {file.parts[0] for file in files}
+    if not others and (path / top).is_dir() and not split_named_in(Path(top)):
+        return select_files(path / top)  # as an unpacked archive has it
     if len(several := _treebanks(path, files)) > 1:
         raise SynprobeError(
             f"{path} holds {len(several):,} treebanks; give one of them, or pool them with "
@@ -181,11 +186,11 @@ def _from_clone(path: Path, found: list[Path], root: Path, layout: Layout) -> Se
 
 def _released(files: Sequence[Path]) -> list[Path]:
     """Beside a Universal Dependencies release, drafts and copies of its splits are not."""
-    on_top = [file for file in files if len(file.parts) == 1]
-    release = {file for file in on_top if _UD_FILE.fullmatch(file.name)}
+    release = {file for file in files if len(file.parts) == 1 and _UD_FILE.fullmatch(file.name)}
     if not release:
         return [file for file in files if _UNRELEASED not in file.parts] or list(files)
     taken = _claims(release)
+    on_top = [file for file in files if len(family_of(file).parts) == 1]
     return [file for file in on_top if file in release or _claims([file]) - taken]
 
 

@@ -29,6 +29,7 @@ def read_files(spec):
     ("names", "expected"),
     [
         ([*each_split("cy/cy-ud-{}.conllu"), "bho/bho-ud-test.conllu"], ["bho", "cy"]),
+        (["UD_A/a.conllu", "UD_B/b.conllu"], ["UD_A", "UD_B"]),
         (["a/a-ud-train.conllu", "b/b-ud-test.conllu"], ["a", "b"]),
         ([*each_split("en/{}/x.mrg"), *each_split("de/{}/x.mrg")], ["de", "en"]),
         (["a/x.psd", "a/LICENSE", "b/y.psd", "b/LICENSE.txt"], ["a", "b"]),
@@ -57,6 +58,7 @@ def test_linked_treebanks_are_found(tmp_path):
         each_split("{}/news/a.mrg") + each_split("{}/web/a.mrg"),
         [*each_split("cs-ud-{}.conllu"), "cs-ud-train-b-2.conllu"],
         each_split("{}-1.conllu") + each_split("{}-2.conllu"),
+        ["cs-ud-train.conllu", "dev/a.conllu", "test.conllu"],
         ["news/a.psd", "fiction/a.psd", "fiction/b.penn"],
         ["wsj/02/wsj_0201.mrg", "wsj/03/wsj_0301.mrg", "wsj/22/wsj_2201.mrg"],
     ],

@@ -89,9 +89,9 @@ def test_a_treebank_is_downloaded_once_with_its_licence(name, sizes, left_out, h
 def test_a_plain_clone_gives_the_same_splits_as_its_name(name, repository, inner, host, tmp_path):
     (files,) = (files for address, files in ARCHIVES.items() if address.startswith(repository))
     for path, text in files.items():
-        written(tmp_path / "clone", path, text)
+        written(tmp_path / "unpacked/clone", path, text)
     named = load_treebank(name)
-    for path in ("clone", f"clone/{inner}"):
+    for path in ("unpacked", "unpacked/clone", f"unpacked/clone/{inner}"):
         clone = load_treebank(path)
         assert (clone.splits, clone.origins) == (named.splits, named.origins)
 
