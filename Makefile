@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test lint lock gpu-check
 
 setup: $(INSTALLED)
 
@@ -23,6 +23,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The torch that a cluster offers may not be the locked one: `make gpu-check RUN=python` uses the
+# current environment. Without a GPU: make gpu-check OPTIONS="--device cpu --quick"
+RUN ?= $(BIN)/python
+gpu-check: $(if $(filter file,$(origin RUN)),setup)
+	$(RUN) -m benchmarks.gpu_check $(OPTIONS)
 
 # Local build tags such as +cpu are cut, so that the pins also fit CUDA and macOS builds.
 lock:

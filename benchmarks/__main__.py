@@ -8,9 +8,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-import torch
-
-from benchmarks.common import RATIO_COLUMNS, print_header, product_rate
+from benchmarks.common import RATIO_COLUMNS, describe, print_header
 from benchmarks.inputs import Inputs
 
 RATIOS = (
@@ -24,14 +22,6 @@ RATIOS = (
     "start_up",
 )
 OWN_TABLES = ("scaling", "precision")
-
-
-def describe(hardware):
-    if hardware.device.type == "cuda":
-        name = torch.cuda.get_device_name(hardware.device)
-    else:
-        name = f"{torch.cpu.get_capabilities().get('cpu_name')}, {torch.get_num_threads()} threads"
-    return f"{name}; {hardware.precision} products at {product_rate(hardware) / 1e9:.0f} GFLOP/s"
 
 
 def main():

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,10 +29,11 @@ def peak_memory(process="self"):
 
 
 def timed(work):
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    with suppress(OSError):  # which some containers forbid
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     started = time.perf_counter()
     outcome = work()
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return Timing(time.perf_counter() - started, peak_memory(), outcome)
 
@@ -61,6 +63,15 @@ def product_rate(hardware: Hardware):
     product = hardware.fixed_linear(torch.randn(3072, 768, device=hardware.device))
     seconds = min(timed(lambda: product(inputs)).seconds for _ in range(10))
     return 2 * rows * 768 * 3072 / seconds
+
+
+def describe(hardware):
+    if hardware.device.type == "cuda":
+        name = torch.cuda.get_device_name(hardware.device)
+    else:
+        found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        name = f"{found[1] if found else 'CPU'}, {torch.get_num_threads()} threads"
+    return f"{name}; {hardware.precision} products at {product_rate(hardware) / 1e9:.0f} GFLOP/s"
 
 
 def print_row(*cells):
