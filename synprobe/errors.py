@@ -8,14 +8,16 @@ from pathlib import Path
 # Libraries in C, C++ and Rust pass these on as text, in errors of any type.
 _FULL_DISK = re.compile(r"no space left on device|disk quota exceeded|file too large", re.I)
 _NO_DEVICE_MEMORY = re.compile(
-    r"(cuda|mps backend|hip|xpu)( error:)? out of memory|cu(blas|dnn|solver)_status_alloc_failed",
+    r"(cuda|mps backend|hip|xpu)( error:)? out of memory|cu(blas|dnn|solver)_status_alloc_failed"
+    r"|^Invalid buffer size",
     re.I,
 )
 _NO_MEMORY = re.compile(
     r"out of memory|(cannot|can't|unable to|failed to) allocate (?!memory in static tls)"
     r"|not enough memory|bad_alloc|memory allocation (failed|of)|failed to map segment"
     r"|cannot map zero-fill pages|can't start new thread|ThreadPoolBuildError"
-    r"|failed to spawn thread|^Resource temporarily unavailable$",
+    r"|failed to spawn thread|^Resource temporarily unavailable$"
+    r"|^could not (create|execute) a primitive$",  # oneDNN, when it gets no room for a kernel
     re.I,
 )
 

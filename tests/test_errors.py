@@ -49,6 +49,7 @@ def test_no_memory():
         (OSError(errno.EDQUOT, "Quota dépassé", "a"), "disk"),
         (RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB)"), "GPU"),
         (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate"), "GPU"),
+        (RuntimeError("could not create a primitive"), "memory"),
         (RuntimeError("can't start new thread"), "memory"),
         (ImportError("libtorch_cpu.so: failed to map segment from shared object"), "memory"),
     ],
@@ -62,6 +63,7 @@ def test_as_other_libraries_word_it(error, words):
 def test_other_errors_are_not_taken_for_these():
     for error in (
         KeyError("a bug"),
+        RuntimeError("could not create a primitive descriptor for a matmul primitive"),
         FileNotFoundError(errno.ENOENT, "No such file", "out of memory.conllu"),
         CacheError("the device is out of memory; use --device-map"),
     ):

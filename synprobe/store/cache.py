@@ -1,6 +1,6 @@
 """A finished cache, in a folder or in one file. Every chunk is checked as it is read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from synprobe.store.manifest import (
 from synprobe.store.own_copy import lacking_treebank, load_own_copy, matched
 from synprobe.store.sealing import Key
 from synprobe.store.validation import check_alignment, check_manifest, check_sentences
+from synprobe.syntax.differences import split_difference
 from synprobe.syntax.treebank import Treebank, deserialise_sentences
 from synprobe.syntax.trees import Sentence
 
@@ -113,9 +114,21 @@ class Cache:
         """Give a cache that was shared without its treebank your own copy, which also unseals
         it for this object alone. Another treebank is an error that says where it differs."""
         treebank = load_own_copy(self.manifest, as_treebank_spec(own_copy))
-        self.manifest, contents = matched(self.manifest, treebank)
+        self.manifest, contents = matched(self.manifest, treebank, self._first_difference)
         self.supplied |= {f"text/{name}/sentences": as_column(c) for name, c in contents.items()}
         return treebank
+
+    def _first_difference(self, split: str, theirs: Sequence[Sentence]) -> str | None:
+        """As far as what this cache holds in the open can tell."""
+        if len(theirs) != self.manifest.treebank.splits[split].sentences:
+            return None  # the counts say more
+        if self.manifest.holds_treebank:
+            return split_difference(theirs, self._stored_sentences(split))
+        if not self.manifest.has_seals:
+            for number, words in enumerate(self.alignment(split).word_counts.tolist()):
+                if (found := len(theirs[number].words)) != words:
+                    return f"sentence {number + 1:,} has {found:,} words, not {words:,}"
+        return None
 
     @property
     def has_text(self) -> bool:

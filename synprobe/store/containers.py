@@ -1,7 +1,9 @@
 """The files of a cache, in a folder or a zip. A cache may be a stranger's, so no link is
 followed and no file is read past the size that is expected of it."""
 
+import os
 import stat
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,6 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synprobe.store.manifest import ArrayInfo
+
+# Before each member of a zip. It ends with the lengths of the name and the extra field after it.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, KeyError, EOFError, RuntimeError)
 
 
 def plain_file(root: Path, name: str) -> Path:
@@ -43,12 +49,19 @@ class Container:
         try:
             self._zip = self._zip or zipfile.ZipFile(self._root)
             member = self._zip.getinfo(name)
-            # Python inflates the other methods without a bound.
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            if member.compress_type == zipfile.ZIP_STORED:
+                # Read in place: zipfile's CRC is ten times slower than our own checks.
+                with self._root.open("rb") as file:
+                    file.seek(member.header_offset)
+                    lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+                    file.seek(sum(lengths), os.SEEK_CUR)
+                    yield file, member.file_size
+            elif member.compress_type == zipfile.ZIP_DEFLATED:
+                with self._zip.open(member) as inflated:
+                    yield inflated, member.file_size
+            else:  # Python inflates the other methods without a bound
                 raise ValueError(f"{name} is neither stored nor deflated")
-            with self._zip.open(member) as file:
-                yield file, member.file_size
-        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError) as error:
+        except _ZIP_ERRORS as error:
             raise ValueError(str(error)) from None
 
     def read(self, name: str, limit: int) -> bytes:

@@ -1,7 +1,7 @@
 """A manifest that withholds its treebank, and the user's own copy, which makes it whole."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import msgspec
 from synprobe.errors import CacheError
 from synprobe.specs.treebank import TreebankSpec
 from synprobe.store.files import digest
-from synprobe.store.manifest import FORMAT_VERSION, Manifest, Seal
+from synprobe.store.manifest import FORMAT_VERSION, Manifest, Seal, SplitInfo
 from synprobe.store.sealing import Key, Splits, is_guessable, words_and_trees
 from synprobe.syntax.treebank import Treebank, serialise_sentences
 from synprobe.syntax.trees import Sentence, TreeKind
@@ -65,13 +65,18 @@ def lacking_treebank(manifest: Manifest) -> CacheError:
     )
 
 
-def matched(manifest: Manifest, treebank: Treebank) -> tuple[Manifest, dict[str, bytes]]:
+def matched(
+    manifest: Manifest, treebank: Treebank, locate: Callable[[str, Sequence[Sentence]], str | None]
+) -> tuple[Manifest, dict[str, bytes]]:
     """The manifest with all that it withheld, and each split as a cache stores it. If the
-    treebank is another, the error says where, as far as the manifest can tell."""
+    treebank is another, the error says where, as far as the manifest or `locate` can tell."""
     info = manifest.treebank
     splits = {name: treebank.splits[name] for name in info.splits}
     try:
-        _require_same_outline(manifest, treebank)
+        _require_same_kinds(manifest, treebank)
+        for name, sentences in splits.items():
+            if place := locate(name, sentences) or _other_size(info.splits[name], sentences):
+                raise ValueError(f"the {name} split differs ({place})")
         if manifest.seal:
             manifest = _opened(manifest, manifest.seal, splits)
         contents = {name: serialise_sentences(sentences) for name, sentences in splits.items()}
@@ -81,30 +86,33 @@ def matched(manifest: Manifest, treebank: Treebank) -> tuple[Manifest, dict[str,
                     f"the {name} split has the right words and trees, but other columns, "
                     "comments or spacing"
                     if manifest.seal
-                    else f"the {name} split has the right size, but other content"
+                    else f"the {name} split has the right size, but a word, tree or comment differs"
                 )
     except ValueError as difference:
         same_files = info.source is not None and info.source == treebank.source
         advice = "The files are the right ones: check" if same_files else "Check its release,"
-        raise CacheError(
+        message = (
             f"your treebank is not the {info.name} of this cache: {difference}. {advice} "
-            f"--dialect, --split-seed and --max-sentences. {' '.join(info.notes)}".strip()
-        ) from None
+            "--dialect, --split-seed, --max-sentences and --skip-faulty."
+        )
+        raise CacheError(" ".join([message, *info.notes])) from None
     return manifest, contents
 
 
-def _require_same_outline(manifest: Manifest, treebank: Treebank) -> None:
+def _require_same_kinds(manifest: Manifest, treebank: Treebank) -> None:
     kinds = manifest.treebank.kinds
     if treebank.kinds != kinds:
         raise ValueError(f"it holds {' and '.join(treebank.kinds)}, not {' and '.join(kinds)}")
-    for name, wanted in manifest.treebank.splits.items():
-        sentences = treebank.splits[name]
-        words = sum(len(sentence.words) for sentence in sentences)
-        if (len(sentences), words) != (wanted.sentences, wanted.words):
-            raise ValueError(
-                f"the {name} split has {len(sentences):,} sentences and {words:,} words, "
-                f"not {wanted.sentences:,} and {wanted.words:,}"
-            )
+
+
+def _other_size(wanted: SplitInfo, sentences: Sequence[Sentence]) -> str | None:
+    words = sum(len(sentence.words) for sentence in sentences)
+    if (len(sentences), words) == (wanted.sentences, wanted.words):
+        return None
+    return (
+        f"it has {len(sentences):,} sentences and {words:,} words, "
+        f"not {wanted.sentences:,} and {wanted.words:,}"
+    )
 
 
 def _opened(manifest: Manifest, seal: Seal, splits: Splits) -> Manifest:

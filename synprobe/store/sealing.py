@@ -29,7 +29,7 @@ FEWEST_WORDS = 25
 SALT_BYTES = 16
 _NONCE_END = SALT_BYTES + 12
 _SEAL_BYTES = _NONCE_END + 16  # salt, nonce and tag
-_CIPHER_ROOM = 15  # the library asks for this much beyond the output
+_PIECE_BYTES = 2**16
 _PURPOSE = b"synprobe seal 1"
 
 
@@ -81,10 +81,11 @@ class Key:
         mixed = hmac.digest(nonce_key, f"{digest(rows)} {label}".encode(), hashlib.sha256)
         nonce = mixed[: _NONCE_END - SALT_BYTES]
         encryptor = Cipher(algorithms.AES(cipher_key), modes.GCM(nonce)).encryptor()
-        sealed = _passed_through(encryptor, rows, label)
+        sealed = _passed_through(encryptor, rows.copy(), label)
         return sealed, (salt + nonce + encryptor.tag).hex()
 
     def open_rows(self, sealed: NDArray[Any], label: str, seal: str) -> NDArray[Any]:
+        """In place: `sealed` becomes the rows."""
         parts = bytes.fromhex(seal)
         mode = modes.GCM(parts[SALT_BYTES:_NONCE_END], parts[_NONCE_END:])
         cipher = Cipher(algorithms.AES(self._keys(parts[:SALT_BYTES])[0]), mode)
@@ -99,7 +100,7 @@ class Key:
         return bytes.fromhex(seal) + sealed.tobytes()
 
     def open_bytes(self, sealed: bytes, label: str) -> bytes:
-        rows = np.frombuffer(sealed, np.uint8)[_SEAL_BYTES:]
+        rows = np.frombuffer(sealed, np.uint8)[_SEAL_BYTES:].copy()
         return self.open_rows(rows, label, sealed[:_SEAL_BYTES].hex()).tobytes()
 
     def _keys(self, salt: bytes) -> tuple[bytes, bytes]:
@@ -110,8 +111,11 @@ class Key:
 
 
 def _passed_through(cipher: Any, rows: NDArray[Any], label: str) -> NDArray[Any]:
-    output = np.empty(rows.nbytes + _CIPHER_ROOM, np.uint8)
+    """In place, piece by piece: fresh memory for each chunk costs more than the cipher does."""
+    content = np.frombuffer(rows.data, np.uint8).data
     cipher.authenticate_additional_data(label.encode())
-    cipher.update_into(rows.reshape(-1).view(np.uint8).data, output.data)
+    for start in range(0, len(content), _PIECE_BYTES):
+        piece = content[start : start + _PIECE_BYTES]
+        piece[:] = cipher.update(piece)
     cipher.finalize()
-    return output[: rows.nbytes].view(rows.dtype).reshape(rows.shape)
+    return rows

@@ -30,8 +30,11 @@ from synprobe.store.files import digest
 from synprobe.store.sealing import Key, new_salt
 from synprobe.store.usage import in_use
 from synprobe.store.writer import CacheWriter
+from synprobe.study.extraction import Extraction
+from synprobe.syntax.nonce import nonce_treebank
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tree_files import format_trees
+from synprobe.syntax.treebank import serialise_sentences
 from tests.store.helpers import chunk_place, files_of, rewrite_manifest
 from tests.support import written
 
@@ -158,7 +161,7 @@ def test_a_sealed_cache_cannot_list_an_open_chunk(sealed):
     [
         ("dev", r" \w+\)", " zebra)", "dev split has the right size, but other words"),
         ("test", r"\(NP ", "(XP ", "test split has the right size, but other trees"),
-        ("train", r".*\n", "", "train split has 23 sentences"),
+        ("train", r".*\n", "", "train split differs .it has 23 sentences"),
     ],
 )
 def test_a_wrong_copy_is_told_where_it_differs(
@@ -168,6 +171,25 @@ def test_a_wrong_copy_is_told_where_it_differs(
     file.write_text(re.sub(pattern, replacement, file.read_text(), count=1))
     with pytest.raises(CacheError, match=message):
         opened(sealed, file.parent)
+
+
+def test_an_open_cache_names_the_sentence_that_differs(plain, small_treebank, tmp_path):
+    file = shutil.copytree(small_treebank, tmp_path / "mine") / "dev.trees"
+    file.write_text(re.sub(r"\(\w+ \w+\)", r"(N zebra) \g<0>", file.read_text(), count=1))
+    with pytest.raises(CacheError, match=r"dev split.*in sentence 1, word 1 is 'zebra'"):
+        opened(plain, file.parent)
+    with pytest.raises(CacheError, match=r"dev split.*sentence 1 has \d+ words"):
+        opened(without_text(plain, tmp_path / "bare"), file.parent)
+
+
+def test_a_nonce_cache_opens_with_the_real_treebank(spec_for, tmp_path):
+    nonce = nonce_treebank(sample_treebank())
+    cache = Extraction(spec_for("hdf5", layers=1, setups=["frz"]), nonce, None).whole()
+    real = digest(serialise_sentences(sample_treebank().splits["test"]))
+    cache.manifest.treebank = msgspec.structs.replace(cache.manifest.treebank, nonce_of=real)
+    shared = export_cache(cache, tmp_path / "a.zip", SEALED)
+    assert real.encode() not in shared.path.read_bytes()
+    assert opened(shared, None).manifest.treebank == cache.manifest.treebank
 
 
 def test_a_copy_saved_in_another_way_is_the_same_key(plain, sealed, small_treebank, tmp_path):
