@@ -57,13 +57,13 @@ def declared_columns(declaration: str) -> Columns:
 
 def undeclared_columns(text: str) -> Columns:
     """The layout that most of the first rows have, so that one bad row does not decide it."""
-    lines = islice(re.finditer(r"(?m)^\d+\t.*", text), _FIRST_ROWS)
+    lines = islice(re.finditer(r"(?m)^[^#\s].*\t.*", text), _FIRST_ROWS)
     layouts = [_layout_of(line[0].rstrip(" \t").split("\t")) for line in lines]
     return max((CONLL_U, _CONLL_X, _CONLL_2009), key=layouts.count)
 
 
 def _layout_of(cells: list[str]) -> Columns:
-    if len(cells) == len(_CONLL_X.names) and cells[HEAD].isdigit():
+    if len(cells) == len(_CONLL_X.names):
         return _CONLL_X
     if len(cells) >= len(_CONLL_2009.names):
         feats, _, head, predicted_head = cells[6:10]

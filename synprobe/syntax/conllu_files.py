@@ -82,7 +82,7 @@ def _sentence(block: list[NumberedLine], columns: Columns, path: Path) -> Senten
             raise FaultySentence(path, number, f"word ID {word}, expected {len(forms) + 1}{hint}")
         if no_space:
             glued.add(word)
-        forms.append(cells[FORM])
+        forms.append(cells[FORM].strip(" ") or cells[FORM])
         heads.append(head)
         relations.append(relation)
         numbers.append(number)
@@ -146,6 +146,7 @@ def _require_tree(heads: Sequence[Any], path: Path, numbers: Sequence[int]) -> N
             raise FaultySentence(path, number, "this word has no head ('_'); a full tree is needed")
         if not 0 <= head <= len(heads):
             problem = f"head {head} is outside the {len(heads)}-word sentence"
+            problem += "; does a blank line cut it short?" * (head > 0)
             raise FaultySentence(path, number, problem)
     for word in cycle_entries(heads):
         raise FaultySentence(path, numbers[word - 1], f"the heads form a cycle through word {word}")

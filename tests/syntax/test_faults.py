@@ -45,6 +45,8 @@ def test_each_layout_of_columns_gives_the_same_conllu(layout, tmp_path):
     ("name", "text", "message"),
     [
         ("a.conll", "Cats\tN\t0\tROOT", "1: .*found 4.*CoNLL 2009.*global.columns"),
+        ("a.conll", "1.0\ta\t_\t_\t_\t_\t0.0\troot", "1: the 'id' column holds '1.0'"),
+        ("a.conll", conllu_text([2, 0]).replace("\n", "\n\n"), "1: .*blank line cut it short"),
         ("a.conll", "1 a _ _ _ _ 0 root _ _", "1: .*spaces do not part columns"),
         ("a.conllu", "# global.columns = ID FORM\n1\ta", "1: .*must name one HEAD"),
         ("a.conllu", conllu_text([0, 1], None, ["root", "nmod poss"]), "2: .*'nmod poss'.*space"),
@@ -122,7 +124,8 @@ def test_info_shows_a_test_only_treebank_and_what_was_skipped(cli, tmp_path):
     assert "2-planar ceiling" in cli(*arguments).out
 
 
-def test_encode_and_decode_replace_nothing_of_the_users(cli, tmp_path):
+def test_encode_and_decode_replace_nothing_of_the_users(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     trees, notes = written(tmp_path, "a.conllu", GOOD_ARCS), written(tmp_path, "notes.txt", "mine")
     labels, link = tmp_path / "labels.tsv", tmp_path / "link"
     link.symlink_to(labels)

@@ -48,6 +48,11 @@ def test_odd_forms_are_words(tmp_path):
     assert read(path).sentences[0].words == tuple(words)
 
 
+def test_a_padded_form_is_the_word_alone(tmp_path):
+    path = written(tmp_path, "a.conllu", conllu_text([0, 1], [" go ", " "]))
+    assert read(path).sentences[0].words == ("go", " ")
+
+
 def test_ranges_and_empty_nodes_are_no_words_but_are_written_back(tmp_path):
     rows = [
         "# text = iddo.",
