@@ -119,18 +119,49 @@ KINDS = {
     # Its convolutions read the padding, mask or no mask.
     "convbert": (word_piece, "convbert", {"intermediate_size": 64, "embedding_size": 32}),
 }
+_MLP = {"intermediate_size": 64}
+_GROUPED = _MLP | {"num_key_value_heads": 1}
+# What users bring today. Each is held to a plain forward pass, loaded and streamed.
+ARCHITECTURES = {
+    "albert": (word_piece, "albert", _MLP | {"embedding_size": 16}),
+    "electra": (word_piece, "electra", _MLP | {"embedding_size": 16}),
+    "deberta": (
+        word_piece,
+        "deberta-v2",
+        _MLP | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 8},
+    ),
+    "modernbert": (word_piece, "modernbert", _MLP | {"pad_token_id": 0, "local_attention": 4}),
+    "xlm": (word_piece, "xlm", {"pad_index": 0}),
+    "byt5": (transformers.ByT5Tokenizer, "t5", {"d_ff": 64, "d_kv": 16}),
+    "pythia": (byte_level, "gpt_neox", _MLP),
+    "falcon": (byte_level, "falcon", {}),
+    "mixtral": (byte_level, "mixtral", _GROUPED | {"num_local_experts": 4}),
+    "qwen-moe": (
+        byte_level,
+        "qwen2_moe",
+        _GROUPED
+        | {"num_experts": 4, "num_experts_per_tok": 2}
+        | {"moe_intermediate_size": 16, "shared_expert_intermediate_size": 16},
+    ),
+    "mamba": (byte_level, "mamba", {"state_size": 4}),
+    "falcon-mamba": (byte_level, "falcon_mamba", {"state_size": 4}),
+    "mamba2": (
+        byte_level,
+        "mamba2",
+        {"state_size": 4, "num_heads": 4, "head_dim": 16, "n_groups": 1, "chunk_size": 8},
+    ),
+    "rwkv": (byte_level, "rwkv", {"rescale_every": 2}),
+}
 
 
-def build(kind, folder, *, edit=None, tokenizer=None, dtype=torch.float32, **saving):
-    make_tokenizer, model_type, settings = (KINDS | OTHER_KINDS)[kind]
+def build(kind, folder, *, edit=None, tokenizer=None, dtype=torch.float32, config=(), **saving):
+    make_tokenizer, model_type, settings = (KINDS | OTHER_KINDS | ARCHITECTURES)[kind]
     tokenizer = tokenizer or make_tokenizer()
     config = transformers.AutoConfig.for_model(
         model_type,
-        vocab_size=len(tokenizer),
         max_position_embeddings=256 if kind == "canine" else POSITIONS,
         initializer_range=0.1,
-        **SIZE,
-        **settings,
+        **SIZE | {"vocab_size": len(tokenizer)} | settings | dict(config),
     )
     torch.manual_seed(1234)
     model = transformers.AutoModel.from_config(config)
@@ -140,3 +171,18 @@ def build(kind, folder, *, edit=None, tokenizer=None, dtype=torch.float32, **sav
     model.to(dtype).save_pretrained(folder, **saving)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def slow_word_piece(folder, **options):
+    """A Japanese BERT's, but for its dictionary of words."""
+    vocabulary = word_piece().get_vocab()
+    pieces = [*sorted(vocabulary, key=vocabulary.get), "[MASK]", "喜欢", "##喜欢"]
+    (folder / "vocab.txt").write_text("\n".join(pieces))
+    return transformers.BertJapaneseTokenizer(str(folder / "vocab.txt"), **options)
+
+
+def phobert_like(folder):
+    pieces = [*CHARACTERS, *(f"{character}@@" for character in CHARACTERS), "th@@", "the"]
+    (folder / "vocab.txt").write_text("".join(f"{piece} 1\n" for piece in pieces))
+    (folder / "bpe.codes").write_text("t h 9\nth e</w> 8\n")
+    return transformers.PhobertTokenizer(str(folder / "vocab.txt"), str(folder / "bpe.codes"))

@@ -12,7 +12,11 @@ from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.values import Pool
 from synprobe.store.files import as_column, digest, printable, versions
 from synprobe.store.manifest import Manifest, ModelInfo, SplitInfo, TreebankInfo
+from synprobe.syntax.surface import unplaced_sentences
 from synprobe.syntax.treebank import OFFICIAL, Treebank, serialise_sentences
+
+# Raise this whenever a change of code changes the vectors. It is part of a cache's identity.
+EXTRACTION = 2
 
 
 class CacheDesign:
@@ -23,6 +27,8 @@ class CacheDesign:
         model: ModelInfo,
         aligner: Aligner,
         precision: str,
+        *,
+        nonce_of: str | None = None,
     ) -> None:
         usual_pool: Pool | None = "first" if model.unit == "character" else None
         pool = None if spec.pool == "none" else spec.pool or usual_pool
@@ -32,6 +38,11 @@ class CacheDesign:
         self.splits = tokenise_treebank(
             treebank, aligner, natural=natural, word_rows=pool is not None
         )
+        unplaced = sum(map(unplaced_sentences, treebank.splits.values())) if natural else 0
+        self._spacing_notes = [
+            f"{unplaced:,} sentences have words that cannot be placed in their text "
+            "(de el for del), and are read with those words apart."
+        ] * bool(unplaced)
         contents = {name: serialise_sentences(treebank.splits[name]) for name in self.splits}
         self.text_arrays = token_arrays(self.splits, aligner) | {
             f"text/{split}/sentences": as_column(content) for split, content in contents.items()
@@ -44,11 +55,12 @@ class CacheDesign:
                 name=printable(treebank.name),
                 kinds=treebank.kinds,
                 synthetic=treebank.synthetic,
-                notes=tuple(treebank.notes()),
+                notes=(*treebank.notes(), *self._spacing_notes),
                 splits={
                     name: _split_info(split, contents[name], model.window)
                     for name, split in self.splits.items()
                 },
+                nonce_of=nonce_of,
                 source=treebank.source,
                 origins={
                     name: printable(origin)
@@ -59,6 +71,7 @@ class CacheDesign:
             spacing="natural" if natural else "spaced",
             precision="float32",
             pool=pool,
+            extraction=EXTRACTION,
             versions=versions("torch", "transformers"),
             arrays={},
         ).at_precision(precision)
@@ -72,6 +85,8 @@ class CacheDesign:
             f"{total('tokens'):,} tokens; {total('unknown_words') / total('words'):.1%} of words "
             "start with the unknown token."
         )
+        for note in self._spacing_notes:
+            notice(note)
         if count := total("tokenless_words"):
             notice(f"{count:,} words gave no token, and were given the unknown token.")
         if count := total("windowed_sentences"):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from synprobe.extract.encoder import Encoder
+from synprobe.extract.forward import Forward
 from synprobe.extract.text import Text
 from synprobe.extract.tokens import Aligner, Token, TokenisedSplit
 
@@ -39,7 +39,10 @@ class CharacterAligner(Aligner):
             ]
 
 
-class CanineEncoder(Encoder):
+class CanineForward(Forward):
+    def table(self) -> None:
+        return None  # it hashes its characters
+
     def _vocabulary_size(self) -> int:
         return _CODE_POINTS
 
@@ -48,13 +51,13 @@ class CanineEncoder(Encoder):
         rate = self.model.config.downsampling_rate
         return int(rate * (math.ceil(longest / rate) + 2))
 
-    def _per_token(self, state: Tensor, padded: int, longest: int) -> Tensor:
-        if state.shape[1] == padded:
+    def _per_token(self, state: Tensor, longest: int) -> Tensor:
+        if state.shape[1] == self._padded_length(longest):
             return state[:, :longest]
         characters = torch.arange(longest, device=state.device)
         return state.index_select(1, 1 + characters // self.model.config.downsampling_rate)
 
-    def _layer_descriptions(self, count: int) -> list[str]:
+    def layer_descriptions(self, count: int) -> list[str]:
         return [
             "character embeddings",
             "output of the local character block",

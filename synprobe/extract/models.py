@@ -1,22 +1,38 @@
-"""Finding and loading models. The quirks of transformers and of the Hub stay in this module."""
+"""Finding a model's files, in a folder or on the Hub. What is already here takes no request."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 import transformers
 from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download
-from torch import nn
-from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from synprobe.errors import ModelError
-from synprobe.store.files import printable
-from synprobe.store.model_folders import folder_digest
+from synprobe.errors import ModelError, SynprobeError, as_message
+from synprobe.extract.adapters import AdaptedWeights
+from synprobe.extract.checkpoints import CheckpointWeights
+from synprobe.extract.skeletons import Weights, build_skeleton
+from synprobe.extract.tokens import lacks_vocabulary
+from synprobe.store.files import digest, identity_of, printable
+from synprobe.store.model_folders import (
+    ADAPTER_CONFIG,
+    WEIGHT_FILES,
+    adapter_base,
+    base_commit,
+    folder_digest,
+    hub_commit,
+    is_commit,
+    shard_names,
+    training_step,
+)
+
+_ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+_QUANTISATION = ("quantization_config", "quantization")
+# These say how a checkpoint was saved or used, and change no twin.
+_INCIDENTAL = {"_name_or_path", "architectures", "dtype", "transformers_version", "use_cache"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +43,8 @@ class ModelSource:
     revision: str
     local: bool
     trust_remote_code: bool
+    checkpoint: str | None = None  # the name of its revision, or of its folder if that has a step
+    base: "ModelSource | None" = None  # of an adapter that comes without its base weights
 
     @classmethod
     def resolve(
@@ -39,130 +57,212 @@ class ModelSource:
         return cls.in_folder(model, trust_remote_code=trust_remote_code)
 
     @classmethod
-    def on_hub(cls, model: str, revision: str | None, *, trust_remote_code: bool) -> Self:
-        commit = _commit(model, revision)
+    def on_hub(
+        cls, model: str, revision: str | None, *, trust_remote_code: bool, base: str | None = None
+    ) -> Self:
+        """`base` is the commit of an adapter's base model, if that is known."""
+        commit = hub_commit(model, revision)
         if Path(model).is_dir():  # transformers would load the folder, and say nothing
             raise ModelError(f"the folder {model} here hides the Hub model of that name")
-        return cls(
-            location=model, revision=commit, local=False, trust_remote_code=trust_remote_code
+        is_named = revision not in (None, "main") and not commit.startswith(str(revision))
+        source = cls(
+            location=model,
+            revision=commit,
+            local=False,
+            trust_remote_code=trust_remote_code,
+            checkpoint=revision if is_named else None,
         )
+        if not (revision and is_commit(revision) and source._fetched(WEIGHT_FILES)):
+            with suppress(hub_errors.LocalEntryNotFoundError):  # offline, all that counts is here
+                source._file(ADAPTER_CONFIG)
+        return source._with_base(base)
 
     @classmethod
     def in_folder(cls, model: str, *, trust_remote_code: bool) -> Self:
         folder = Path(model).resolve()
-        digest = folder_digest(folder)
         return cls(
-            location=str(folder), revision=digest, local=True, trust_remote_code=trust_remote_code
-        )
+            location=str(folder),
+            revision=folder_digest(folder),
+            local=True,
+            trust_remote_code=trust_remote_code,
+            checkpoint=None if training_step(folder.name) is None else folder.name,
+        )._with_base(None)
 
     @property
     def name(self) -> str:
         return printable(Path(self.location).name) if self.local else self.location
 
+    @property
+    def home(self) -> torch.device:
+        """Where tensors that the model's own code refers to are."""
+        return torch.device("cpu")
+
     def config(self) -> Any:
-        with self._loading("config"):
-            return transformers.AutoConfig.from_pretrained(self.location, **self._options)
+        if self.base:
+            return self.base.config()
+        with self.loading("config"):
+            config = self._from_pretrained(transformers.AutoConfig, "config.json")
+        parts = (config, config.get_text_config())
+        for scheme in (getattr(part, key, None) for part in parts for key in _QUANTISATION):
+            if scheme:
+                raise quantised(self.name, scheme)
+        return config
+
+    def architecture(self) -> str:
+        """A digest of all that its random twins depend on."""
+        if self.base:
+            return self.base.architecture()
+        config = self.config()
+        code: list[str] = []
+        if self.trust_remote_code and getattr(config, "auto_map", None):
+            files = sorted(Path(self.location).glob("*.py")) if self.local else []
+            code = [digest(path.read_bytes()) for path in files] or [self.revision]
+        return identity_of([repr(_essentials(config.to_dict())), code])
 
     def tokenizer(self) -> Any:
-        with self._loading("tokenizer"):
-            return transformers.AutoTokenizer.from_pretrained(self.location, **self._options)
-
-    def pretrained(self) -> nn.Module:
-        with self._loading("weights"):
-            model, report = transformers.AutoModel.from_pretrained(
-                self.location,
-                dtype=torch.float32,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,  # so that they are reported, and refused below
-                **self._options,
+        with self.loading("tokenizer"):
+            if self.base and not self._file("tokenizer_config.json", "tokenizer.json"):
+                return self.base.tokenizer()
+            options = {"config": self.config()} if self.base else {}
+            return self._from_pretrained(
+                transformers.AutoTokenizer, "tokenizer_config.json", **options
             )
-        unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        # No hidden state depends on the pooler, nor an encoder's on its decoder.
-        if _has_decoder(model):
-            unloaded = [key for key in unloaded if not key.startswith("decoder.")]
-        if used := sorted(key for key in unloaded if "pooler" not in key):
-            raise ModelError(
-                f"the checkpoint of {self.name} has no fitting values for {len(used)} of the "
-                f"model's weights, such as {used[0]}; its frozen states would be partly random"
-            )
-        return made_ready(model)
 
-    def randomised(self, seed: int) -> nn.Module:
-        """Built from the config on the CPU, so that every device gets the same twin."""
+    def skeleton(self) -> Any:
+        """The model without its matrices."""
+        return self.twin_skeleton(0)
+
+    def twin_skeleton(self, seed: int) -> Any:
+        """That of its config alone, with the vectors that this seed draws."""
         config = self.config()
-        with self._loading("config"), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            return made_ready(
-                transformers.AutoModel.from_config(
-                    config, dtype=torch.float32, trust_remote_code=self.trust_remote_code
-                )
-            )
+        with self.loading("config"):
+            return build_skeleton(config, seed, self._options)
 
-    @property
-    def _options(self) -> dict[str, Any]:
-        revision = None if self.local else self.revision
-        return {"revision": revision, "trust_remote_code": self.trust_remote_code}
+    def weights(self, skeleton: Any) -> Weights:
+        """The pretrained weights, checked against the skeleton but not yet read."""
+        with self.loading("weights"):
+            weights = (
+                self.base.weights(skeleton)
+                if self.base
+                else CheckpointWeights(self._weight_files(), skeleton, self.name)
+            )
+            if adapter := self._adapter_file():
+                return AdaptedWeights(weights, adapter, skeleton, self.name)
+            return weights
+
+    def fetch(self) -> None:
+        """Download the weights, for jobs that will have no network."""
+        with self.loading("weights"):
+            if self.base:
+                self.base.fetch()
+            else:
+                self._weight_files()
+            self._adapter_file()
 
     @contextmanager
-    def _loading(self, what: str) -> Iterator[None]:
+    def quiet(self) -> Iterator[None]:
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
             yield
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+
+    @contextmanager
+    def loading(self, what: str) -> Iterator[None]:
+        """Turns what transformers raises into one line."""
+        try:
+            with self.quiet():
+                yield
         except Exception as error:  # transformers and its loaders raise every kind
+            if isinstance(error, SynprobeError) or as_message(error):
+                raise
             reason = str(error).strip().split("\n")[0] or type(error).__name__
             if "trust_remote_code" in str(error):
                 reason = "it comes with custom code; read that, then pass --trust-remote-code"
             raise ModelError(f"cannot load the {what} of {self.name}: {reason}") from error
-        finally:
-            transformers.logging.set_verbosity(verbosity)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"trust_remote_code": self.trust_remote_code}
+
+    def _from_pretrained(self, loader: Any, first_file: str, **options: Any) -> Any:
+        options |= self._options
+        if not self.local:
+            options["revision"] = self.revision
+            if self._is_known(first_file):
+                # Whatever is missing or cut short is fetched below.
+                with suppress(Exception):
+                    loaded = loader.from_pretrained(self.location, local_files_only=True, **options)
+                    if loader is transformers.AutoConfig or not lacks_vocabulary(loaded):
+                        return loaded
+        return loader.from_pretrained(self.location, **options)
+
+    def _with_base(self, commit: str | None) -> Self:
+        config = self._fetched([ADAPTER_CONFIG])
+        if config is None:
+            return self
+        with self.loading("adapter"):
+            if self._fetched(["config.json"]) and self._file(*WEIGHT_FILES):
+                return self
+        model, revision = adapter_base(config)
+        if not Path(model).is_dir():
+            revision = commit or base_commit(model, revision)
+        base = ModelSource.resolve(model, revision, trust_remote_code=self.trust_remote_code)
+        return replace(self, base=base)
+
+    def _weight_files(self) -> list[Path]:
+        first = self._file(*WEIGHT_FILES)
+        if first is None:
+            raise ModelError(f"{self.name} has no weights: no {WEIGHT_FILES[0]} or the like")
+        if first.suffix != ".json":
+            return [first]
+        return [self._required(shard) for shard in shard_names(first)]
+
+    def _adapter_file(self) -> Path | None:
+        return self._required(*_ADAPTER_FILES) if self._fetched([ADAPTER_CONFIG]) else None
+
+    def _required(self, *names: str) -> Path:
+        if path := self._file(*names):
+            return path
+        raise ModelError(f"{self.name} lacks its file {names[0]}")
+
+    def _file(self, *names: str) -> Path | None:
+        """One of these files: the first that is here, or else the first that the Hub has."""
+        if (path := self._fetched(names)) or self.local:
+            return path
+        for name in names:
+            if not self._is_known(name):
+                with suppress(hub_errors.RemoteEntryNotFoundError):
+                    return Path(hf_hub_download(self.location, name, revision=self.revision))
+        return None
+
+    def _fetched(self, names: Sequence[str]) -> Path | None:
+        for name in names:
+            path = Path(self.location, name) if self.local else self._cached(name)
+            if isinstance(path, str | Path) and Path(path).is_file():
+                return Path(path)
+        return None
+
+    def _is_known(self, name: str) -> bool:
+        """Whether the file was fetched, or the Hub has said that there is none."""
+        return self._cached(name) is not None
+
+    def _cached(self, name: str) -> object:
+        return try_to_load_from_cache(self.location, name, revision=self.revision)
 
 
-def _commit(model: str, revision: str | None) -> str:
-    try:
-        # The snapshot folder is named after the commit.
-        return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
-    except hub_errors.GatedRepoError:
-        problem = "it is gated; accept its terms on the Hugging Face Hub and run `hf auth login`"
-    except hub_errors.RevisionNotFoundError:
-        problem = f"it has no revision {revision!r}"
-    except (OSError, hub_errors.HFValidationError, hub_errors.EntryNotFoundError):
-        problem = (
-            "it is no folder here, and the Hugging Face Hub gave no such model; "
-            "check the name, the network and, for a private model, `hf auth login`"
-        )
-    raise ModelError(f"cannot find the model {model!r}: {problem}")
+def quantised(name: str, scheme: Any) -> ModelError:
+    fields = scheme if isinstance(scheme, dict) else getattr(scheme, "__dict__", {})
+    method = fields.get("quant_method") or ("bitsandbytes" if "load_in_8bit" in fields else scheme)
+    return ModelError(
+        f"{name} is quantised ({getattr(method, 'value', method)}), which synprobe does not run; "
+        "give the original checkpoint, which is streamed if it does not fit"
+    )
 
 
-def _has_decoder(model: Any) -> bool:
-    return hasattr(model, "encoder") and hasattr(model, "decoder")
-
-
-def made_ready(model: Any) -> nn.Module:
-    model = model.encoder if _has_decoder(model) else model
-    model.config.use_cache = False
-    for module in list(model.modules()):
-        for name, child in module.named_children():
-            if child._forward_hooks or child._forward_pre_hooks:
-                continue  # a user's own, which a stand-in would lose
-            if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
-                setattr(module, name, nn.GELU(approximate="tanh"))
-            elif isinstance(child, Conv1D):  # GPT-2's name for a transposed linear layer
-                linear = nn.Linear(child.nx, child.nf, device="meta")
-                linear.weight, linear.bias = nn.Parameter(child.weight.T.contiguous()), child.bias
-                setattr(module, name, linear)
-    ready: nn.Module = model.eval()
-    return ready
-
-
-def position_limit(model: Any, tokenizer: Any, spare: int) -> int:
-    """The longest input that leaves `spare` of the model's positions for padding."""
-    limits = [tokenizer.model_max_length, 2**15]
-    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    if positions is not None and positions > 0:
-        # RoBERTa and its kin count positions from after the padding index.
-        table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
-        padding = getattr(table, "padding_idx", None)
-        limits.append(positions - spare - (0 if padding is None else padding + 1))
-    return int(min(limits))
+def _essentials(fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    return {str(k): _essentials(fields[k]) for k in sorted(fields.keys() - _INCIDENTAL, key=str)}

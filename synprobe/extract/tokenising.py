@@ -1,7 +1,7 @@
 """A treebank as a cache stores it: tokenised, digested and laid out as arrays."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,40 @@ from synprobe.extract.text import build_text, is_unspaced
 from synprobe.extract.tokens import Aligner, TokenisedSplit
 from synprobe.store.files import as_column, digest
 from synprobe.syntax.treebank import Treebank
+from synprobe.syntax.trees import Sentence
 
 
 def tokenise_treebank(
-    treebank: Treebank, aligner: Aligner, *, natural: bool, word_rows: bool
+    treebank: Treebank, aligner: Aligner, *, natural: bool, word_rows: bool, surface: bool = True
 ) -> dict[str, TokenisedSplit]:
     """Each split that has sentences."""
     unspaced = is_unspaced_treebank(treebank)
     return {
-        split: aligner.tokenise(
-            [build_text(sentence, natural=natural, unspaced=unspaced) for sentence in sentences],
+        split: tokenise_sentences(
+            sentences,
+            aligner,
+            natural=natural,
+            unspaced=unspaced,
             word_rows=word_rows,
+            surface=surface,
         )
         for split, sentences in treebank.splits.items()
         if sentences
     }
+
+
+def tokenise_sentences(
+    sentences: Sequence[Sentence],
+    aligner: Aligner,
+    *,
+    natural: bool,
+    unspaced: bool,
+    word_rows: bool,
+    surface: bool,
+) -> TokenisedSplit:
+    """The options are those of `build_text` and `Alignment.lay_out`."""
+    texts = [build_text(s, natural=natural, unspaced=unspaced, surface=surface) for s in sentences]
+    return aligner.tokenise(texts, word_rows=word_rows)
 
 
 def is_unspaced_treebank(treebank: Treebank) -> bool:

@@ -32,18 +32,27 @@ def sentence_ids(ids: Indices, alignment: Alignment, sentences: Indices) -> list
     return [ids[start : start + count] for start, count in zip(starts, counts, strict=True)]
 
 
+def lacks_vocabulary(tokenizer: Any) -> bool:
+    """Without its files, transformers gives a tokenizer of special tokens alone."""
+    return len(tokenizer) <= len(_special_ids(tokenizer)) + 1
+
+
+def _special_ids(tokenizer: Any) -> set[int]:
+    added = tokenizer.added_tokens_decoder
+    return {*tokenizer.all_special_ids, *(id_ for id_ in added if added[id_].special)}
+
+
 class Aligner:
+    """For a fast tokenizer, which gives each token's span."""
+
     unit: Literal["token", "character"] = "token"
 
     def __init__(self, tokenizer: Any, model_name: str) -> None:
         self._tokenizer = tokenizer
         self._model_name = model_name
         self._unknown_id: int | None = tokenizer.unk_token_id
-        if not tokenizer.is_fast:
-            raise self._refusal("its tokenizer is not a fast one and gives no spans")
-        added = tokenizer.added_tokens_decoder
-        self._special = {*tokenizer.all_special_ids, *(i for i in added if added[i].special)}
-        if len(tokenizer) <= len(self._special) + 1:
+        self._special = _special_ids(tokenizer)
+        if lacks_vocabulary(tokenizer):
             raise ModelError(f"{model_name} has no tokenizer files: its vocabulary is empty")
         self.piece: Callable[[int], str] = cache(tokenizer.convert_ids_to_tokens)
 
@@ -63,7 +72,7 @@ class Aligner:
     def tokenise(self, texts: Sequence[Text], *, word_rows: bool) -> TokenisedSplit:
         ids, spans = [], []
         unknown = tokenless = 0
-        for text, tokens in zip(texts, self._tokens([t.string for t in texts]), strict=True):
+        for text, tokens in zip(texts, self._tokens_of(texts), strict=True):
             words = self._word_spans(text, tokens)
             if bare := [word for word, span in enumerate(words) if span[1] < 0]:
                 tokenless += len(bare)
@@ -83,6 +92,9 @@ class Aligner:
             unknown_words=unknown,
             tokenless_words=tokenless,
         )
+
+    def _tokens_of(self, texts: Sequence[Text]) -> Iterator[list[Token]]:
+        return self._tokens([text.string for text in texts])
 
     def _tokens(self, strings: list[str]) -> Iterator[list[Token]]:
         for first in range(0, len(strings), _TEXTS_AT_ONCE):

@@ -63,7 +63,8 @@ def adapter_base(config: Path) -> tuple[str, str | None]:
     if not base or not isinstance(base, str):
         raise ModelError(f"{config} names no base model; set its base_model_name_or_path")
     # A relative path holds from where training ran, which is usually above the adapter.
-    for start in (Path(), *config.absolute().parents):
+    is_path = base.startswith(".") or base.count("/") > 1
+    for start in (Path(), *(config.absolute().parents if is_path else ())):
         if is_bare_adapter(start / base):
             raise ModelError(f"{config} names another adapter as its base; merge that one first")
         if (start / base / "config.json").is_file():

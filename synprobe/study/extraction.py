@@ -1,24 +1,19 @@
 """The extract stage: from a spec to a finished cache."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from synprobe.extract.cache_design import CacheDesign
-from synprobe.extract.dump import SplitDump
-from synprobe.extract.encoder import Encoder
+from synprobe.extract.filling import Filling
 from synprobe.extract.loading import LoadedModel, resolve_model
-from synprobe.extract.placement import placed
-from synprobe.hardware import Hardware
-from synprobe.progress import notice, progress_bar
+from synprobe.progress import notice
 from synprobe.specs.extraction import ExtractSpec
-from synprobe.specs.values import select_layers
 from synprobe.store.cache import Cache
-from synprobe.store.files import format_size
-from synprobe.store.manifest import feature_array, feature_set_name
 from synprobe.store.shards import Shard, all_finished, listed_arrays, take_in_shards
 from synprobe.store.workspace import Workspace
-from synprobe.store.writer import CacheWriter, writing, writing_part
+from synprobe.store.writer import writing, writing_part
 from synprobe.syntax.loading import whole_treebank
+from synprobe.syntax.nonce import nonce_treebank
 from synprobe.syntax.treebank import Treebank
 
 
@@ -46,6 +41,8 @@ def extract_shard(
 
 
 class Extraction:
+    """One model on one treebank: which caches that makes, and where."""
+
     def __init__(
         self,
         spec: ExtractSpec,
@@ -54,93 +51,59 @@ class Extraction:
         cache: str | Path | None = None,
     ) -> None:
         self._spec = spec
-        self._hardware = Hardware.choose(spec.device, spec.precision)
-        self._model = LoadedModel(
-            resolve_model(spec.model, spec.revision, trust_remote_code=spec.trust_remote_code)
+        self._workspace = Workspace(workspace)
+        self._nonce = nonce_treebank(treebank) if spec.nonce else None  # it may be refused
+        source = resolve_model(
+            spec.model,
+            spec.revision,
+            trust_remote_code=spec.trust_remote_code,
+            checkpoint=spec.checkpoint,
         )
-        self._seeds = {
-            feature_set_name(setup, seed): seed
-            for setup in sorted(spec.setups)
-            for seed in spec.seeds
-        }
-        self._loaded: dict[str, Encoder] = {}
-        model = self._encoder(next(iter(self._seeds))).info
-        self._layers = select_layers(spec.layers, count=len(model.layers))
-        self._design = CacheDesign(
-            spec, treebank, model, self._model.aligner, self._hardware.precision
-        )
-        self._design.report()
-        manifest = self._design.manifest
-        self._planned = manifest.planned_arrays(dict.fromkeys(self._seeds, self._layers))
-        self._path = Path(cache or Workspace(workspace).cache_path(manifest, spec.backend))
+        self._model = LoadedModel(source)
+        self._filling = Filling(spec, self._model, treebank, self._workspace)
+        self._path = Path(cache or self._workspace.cache_path(self._filling.manifest, spec.backend))
 
     def whole(self, *, force: bool = False) -> Cache:
-        with writing(self._path, self._design.manifest, backend=self._spec.backend) as writer:
-            self._declare(writer, force=force)
-            if not force:
-                take_in_shards(writer)
-            self._announce(writer)
-            for name, rows in self._design.text_arrays.items():
-                writer.put(name, rows)
-            self._fill(writer)
+        self._write(self._filling, self._path, force=force)
+        manifest = self._filling.manifest
+        given = self._spec.model if isinstance(self._spec.model, str) else None
+        self._workspace.remember(manifest, model=given, treebank=self._spec.treebank)
+        if self._nonce:
+            alike = replace(self._spec, spacing=manifest.spacing)
+            real = manifest.treebank.splits["test"].digest
+            filling = Filling(alike, self._model, self._nonce, self._workspace, nonce_of=real)
+            path = self._workspace.cache_path(filling.manifest, alike.backend)
+            self._write(filling, path, force=force)
+            notice(f"The nonce sentences are in {path}.")
         return Cache(self._path)
 
     def part(self, shard: Shard) -> Cache | None:
-        path = self._path.resolve()
+        path, filling = self._path.resolve(), self._filling
         due = partial(shard.due, listed_arrays(path))
-        with writing_part(shard.path(path), self._design.manifest, due) as writer:
-            self._declare(writer, force=False)
-            self._announce(writer)
-            self._fill(writer)
-        if all_finished(path, shard.count, self._planned):
+        with writing_part(shard.path(path), filling.manifest, due) as writer:
+            for feature_set in filling.feature_sets:
+                filling.declare(writer, feature_set, force=False)
+            filling.announce(writer, later=0)
+            for feature_set in filling.feature_sets:
+                filling.fill(writer, feature_set, force=False)
+        if all_finished(path, shard.count, filling.planned(filling.feature_sets)):
             return self.whole()
         notice(f"Shard {shard.number} of {shard.count} is done. The last to finish joins them.")
         return None
 
-    def _declare(self, writer: CacheWriter, *, force: bool) -> None:
-        for name, info in self._planned.items():
-            writer.declare(name, info, force=force)
-
-    def _announce(self, writer: CacheWriter) -> None:
-        if size := writer.bytes_to_write():
-            writer.require_space()
-            device, precision = self._hardware.device, self._hardware.precision
-            notice(f"Writing {format_size(size)} of vectors; {precision} products on {device}.")
-        else:
+    def _write(self, filling: Filling, path: Path, *, force: bool) -> None:
+        """Each feature set is committed as it is finished, so a later failure cannot cost it."""
+        is_announced = False
+        for done, feature_set in enumerate(filling.feature_sets, 1):
+            with writing(path, filling.manifest, backend=self._spec.backend) as writer:
+                filling.declare(writer, feature_set, force=force)
+                if not force:
+                    take_in_shards(writer)
+                if not is_announced:
+                    held = {} if force else listed_arrays(path)
+                    later = filling.missing_bytes(filling.feature_sets[done:], held)
+                    is_announced = filling.announce(writer, later=later)
+                filling.put_text(writer)
+                filling.fill(writer, feature_set, force=force)
+        if not is_announced:
             notice("The cache already holds these vectors.")
-
-    def _fill(self, writer: CacheWriter) -> None:
-        for feature_set in self._seeds:
-            dumps = [
-                SplitDump(
-                    writer,
-                    {layer: feature_array(feature_set, name, layer) for layer in self._layers},
-                    split,
-                    hardware=self._hardware,
-                    batch_tokens=self._spec.batch_tokens,
-                )
-                for name, split in self._design.splits.items()
-            ]
-            if tokens := sum(dump.tokens_to_do() for dump in dumps):
-                self._dump(writer, feature_set, dumps, tokens)
-
-    def _dump(
-        self, writer: CacheWriter, feature_set: str, splits: list[SplitDump], tokens: int
-    ) -> None:
-        encoder = self._encoder(feature_set)
-        if feature_set != "frz":
-            writer.claim_twin(feature_set, encoder.weight_sample())
-        with (
-            placed(encoder, self._hardware, self._spec.device_map) as spread,
-            progress_bar(feature_set, total=tokens, unit="tokens") as bar,
-        ):
-            for dump in splits:
-                dump.run(encoder, bar.update, in_turn=spread)
-        self._loaded.clear()  # placing it has changed it
-
-    def _encoder(self, feature_set: str) -> Encoder:
-        if feature_set not in self._loaded:
-            self._loaded.clear()  # one model in memory at a time
-            seed = None if feature_set == "frz" else self._seeds[feature_set]
-            self._loaded[feature_set] = self._model.encoder(random_seed=seed)
-        return self._loaded[feature_set]

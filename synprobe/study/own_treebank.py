@@ -17,14 +17,18 @@ def supply_tokens(
 ) -> None:
     """NAP and fine-tuning also need token ids, which takes the model's tokenizer."""
     from synprobe.extract.loading import LoadedModel
-    from synprobe.study.tokenising import token_arrays, token_digest, tokenise_treebank
+    from synprobe.extract.tokenising import token_arrays, token_digest, tokenise_treebank
 
     manifest = cache.manifest
     aligner = LoadedModel.recorded(
         manifest.model, model, trust_remote_code=trust_remote_code
     ).aligner
     splits = tokenise_treebank(
-        treebank, aligner, natural=manifest.spacing == "natural", word_rows=bool(manifest.pool)
+        treebank,
+        aligner,
+        natural=manifest.spacing == "natural",
+        word_rows=bool(manifest.pool),
+        surface=manifest.extraction > 1,
     )
     if any(
         token_digest(s) != manifest.treebank.splits[name].token_digest for name, s in splits.items()

@@ -7,9 +7,6 @@ import pytest
 import torch
 import transformers
 
-from synprobe.errors import ModelError, SynprobeError
-from synprobe.extract import models
-from synprobe.extract.encoder import Encoder
 from synprobe.syntax.trees import Sentence
 from tests import tiny_models
 from tests.extract.test_states import SENTENCES, extract, plain_model, plain_states, worst_error
@@ -101,59 +98,10 @@ def test_a_tokenizer_that_adds_bos_gets_no_second_one(kind, tiny_model, tmp_path
     assert relative_error(sentence_rows(cache, "frz/test/3", 1), expected) < 1e-3
 
 
-def test_a_tokenizer_without_spans_is_refused(tmp_path):
-    model = tiny_models.build("t5", tmp_path / "model", tokenizer=transformers.ByT5Tokenizer())
-    with pytest.raises(ModelError, match="cannot align"):
-        extract(model, tmp_path)
-
-
 def test_a_sharded_checkpoint(tmp_path):
     model = tiny_models.build("llama", tmp_path / "model", max_shard_size="30KB")
     assert len(list(model.glob("*.safetensors"))) > 2
     assert worst_error(extract(model, tmp_path), plain_states(model, True)) < 1e-3
-
-
-@pytest.mark.parametrize("layers", ["all", "0-1"])
-def test_a_model_spread_by_a_device_map(layers, tiny_model, tmp_path, capsys):
-    cache = extract(tiny_model("llama"), tmp_path, device_map="cpu=0.15MB", layers=layers)
-    assert "Spreading the model over cpu, disk" in capsys.readouterr().err
-    assert worst_error(cache, plain_states(tiny_model("llama"), True)) < 1e-3
-    with pytest.raises(SynprobeError, match="--device-map names '9'"):
-        extract(tiny_model("llama"), tmp_path, device_map="9=1GB")
-
-
-def test_batches_are_halved_when_memory_runs_out(tiny_model, tmp_path, monkeypatch):
-    forward = Encoder._forward
-
-    def cramped(self, inputs, layers=None, **options):
-        if layers and len(inputs) > 1:
-            raise torch.OutOfMemoryError
-        return forward(self, inputs, layers, **options)
-
-    monkeypatch.setattr(Encoder, "_forward", cramped)
-    cache = extract(tiny_model("bert"), tmp_path)
-    assert worst_error(cache, plain_states(tiny_model("bert"), False)) < 1e-3
-
-
-def test_a_revision_is_resolved_once_and_used_for_everything(tiny_model, tmp_path, monkeypatch):
-    commit, asked = "c" * 40, []
-
-    def download(name, file, revision):
-        assert (name, revision) == ("lab/model", "step1000")
-        return f"/hub/snapshots/{commit}/{file}"
-
-    monkeypatch.setattr(models, "hf_hub_download", download)
-    for loader in (transformers.AutoConfig, transformers.AutoTokenizer, transformers.AutoModel):
-
-        def load(name, *, real=loader.from_pretrained, **options):
-            if name == "lab/model":
-                asked.append(options.pop("revision"))
-            return real(tiny_model("bert"), **options)
-
-        monkeypatch.setattr(loader, "from_pretrained", load)
-    cache = extract("lab/model", tmp_path, revision="step1000", setups=["frz", "rnd"])
-    assert len(asked) >= 4
-    assert {cache.manifest.model.revision, *asked} == {commit}
 
 
 def test_remote_code_runs_when_asked_for(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
-from synprobe import ExtractSpec, extract_features, hardware
+from synprobe import ExtractSpec, TreebankSpec, extract_features, hardware
 from synprobe.batching import batches
 from synprobe.errors import ModelError
 from synprobe.extract.models import ModelSource
@@ -28,10 +28,12 @@ SENTENCES = [
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.1}
 
 
-def extract(model, folder, sentences=SENTENCES, **fields):
+def extract(model, folder, sentences=SENTENCES, *, test_only=False, force=True, **fields):
     fields = {"setups": ["frz"], "precision": "float32", "device": "cpu"} | fields
-    spec = ExtractSpec(model=str(model), treebank=treebank_of(folder, sentences), **fields)
-    return extract_features(spec, force=True)
+    treebank = treebank_of(folder, sentences)
+    treebank = TreebankSpec(test=treebank.test) if test_only else treebank
+    spec = ExtractSpec(model=str(model), treebank=treebank, **fields)
+    return extract_features(spec, force=force)
 
 
 def plain_model(name):
@@ -163,7 +165,8 @@ def test_values_that_are_not_finite_are_never_stored(tmp_path, workspace):
     )
     with pytest.raises(ModelError, match="not finite"):
         extract(model, tmp_path)
-    assert not [path for path in (workspace / "caches").iterdir() if path.is_dir()]
+    assert not list(workspace.rglob("manifest.json"))
+    assert not [path for path in workspace.rglob("2") if path.parent.name == "test"]
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from synprobe.errors import CacheError
-from synprobe.extract.cache_design import CacheDesign
+from synprobe.extract.cache_design import EXTRACTION, CacheDesign
 from synprobe.extract.loading import LoadedModel, resolve_model
 from synprobe.extract.models import ModelSource
-from synprobe.extract.tokens import Aligner
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.treebank import TreebankSpec
 from synprobe.store.cache import parse_manifest
 from synprobe.store.files import digest, identity_of, versions, write_whole
-from synprobe.store.manifest import Manifest, ModelInfo, encode_manifest
+from synprobe.store.manifest import FORMAT_VERSION, Manifest, encode_manifest
 from synprobe.store.workspace import Workspace
 from synprobe.syntax.loading import whole_treebank
 from synprobe.syntax.published import published_folder
@@ -20,12 +19,16 @@ from synprobe.syntax.treebank import Treebank, serialise_sentences
 
 
 class Outlines:
-    """Each is stored, so a model is loaded only for a treebank that it has not yet met."""
+    """Each takes a model's config and tokenizer, and none of its weights; and is stored.
 
-    def __init__(self, workspace: Workspace) -> None:
+    With `fetch` the weights are downloaded, though not read, for jobs that have no network.
+    """
+
+    def __init__(self, workspace: Workspace, *, fetch: bool = True) -> None:
+        self._fetch = fetch
         self._folder = workspace.sweeps_folder / "outlines"
         self._sources: dict[tuple[object, str | None], ModelSource] = {}
-        self._models: dict[ModelSource, tuple[ModelInfo, Aligner]] = {}
+        self._models: dict[ModelSource, LoadedModel] = {}
         self._treebank: tuple[TreebankSpec, TreebankSpec, Treebank, list[str]] | None = None
 
     def of(self, spec: ExtractSpec, given: TreebankSpec) -> tuple[ExtractSpec, Manifest]:
@@ -36,15 +39,23 @@ class Outlines:
                 spec.model, spec.revision, trust_remote_code=spec.trust_remote_code
             )
         source = self._sources[spec.model, spec.revision]
-        spec = replace(spec, treebank=local, revision=None if source.local else source.revision)
-        key = [source.name, source.revision, treebank.name, digests, spec.spacing, spec.pool]
-        path = self._folder / f"{identity_of([key, versions('transformers')])}.json"
+        source = replace(source, checkpoint=spec.checkpoint or source.checkpoint)
+        if self._fetch:
+            source.fetch()
+        commit = None if source.local else source.revision
+        spec = replace(spec, treebank=local, revision=commit, checkpoint=source.checkpoint)
+        key = [
+            [source.name, source.revision, source.checkpoint, source.base and source.base.revision],
+            [treebank.name, treebank.source, treebank.notes(), digests, spec.spacing, spec.pool],
+            [FORMAT_VERSION, EXTRACTION, versions("transformers")],
+        ]
+        path = self._folder / f"{identity_of(key)}.json"
         with suppress(FileNotFoundError, CacheError):
             return spec, parse_manifest(path.read_bytes(), path)
         if source not in self._models:
-            model = LoadedModel(source)
-            self._models[source] = model.encoder().info, model.aligner
-        manifest = CacheDesign(spec, treebank, *self._models[source], "float32").manifest
+            self._models[source] = LoadedModel(source)
+        model = self._models[source]
+        manifest = CacheDesign(spec, treebank, model.info, model.aligner, "float32").manifest
         write_whole(path, encode_manifest(manifest))
         return spec, manifest
 
