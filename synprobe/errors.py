@@ -14,9 +14,13 @@ _NO_DEVICE_MEMORY = re.compile(
 )
 _NO_MEMORY = re.compile(
     r"out of memory|(cannot|can't|unable to|failed to) allocate (?!memory in static tls)"
-    r"|not enough memory|bad_alloc|memory allocation (failed|of)|failed to map segment"
-    r"|cannot map zero-fill pages|can't start new thread|ThreadPoolBuildError"
-    r"|failed to spawn thread|^Resource temporarily unavailable$"
+    r"|not enough memory|bad_alloc|memory allocation (failed|of)",
+    re.I,
+)
+# What a limit on the address space (ulimit -v) looks like to an import or a new thread
+_NO_ROOM_TO_START = re.compile(
+    r"failed to map segment|cannot map zero-fill pages|can't start new thread"
+    r"|ThreadPoolBuildError|failed to spawn thread|^Resource temporarily unavailable$"
     r"|^could not (create|execute) a primitive$",  # oneDNN, when it gets no room for a kernel
     re.I,
 )
@@ -57,9 +61,20 @@ def as_message(error: BaseException) -> str | None:
     return None
 
 
+def lacks_memory(error: BaseException) -> bool:
+    """Whether this very error is an allocation that failed, on the host or on a device."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    said = any(pattern.search(_text(error)) for pattern in (_NO_MEMORY, _NO_DEVICE_MEMORY))
+    return said or getattr(error, "errno", None) == errno.ENOMEM
+
+
+def _text(error: BaseException) -> str:
+    return "" if getattr(error, "filename", None) else str(error)  # a file's name is no cause
+
+
 def _shortage(error: BaseException) -> str | None:
-    code, file = getattr(error, "errno", None), getattr(error, "filename", None)
-    text = "" if file else str(error)  # a file's name says nothing of the cause
+    code, file, text = getattr(error, "errno", None), getattr(error, "filename", None), _text(error)
     if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or _FULL_DISK.search(text):
         where = f" for {file}" if file else ""
         return (
@@ -69,8 +84,7 @@ def _shortage(error: BaseException) -> str | None:
     advice = "free some, or ask for less with --memory or --batch-tokens, and run the command again"
     if _NO_DEVICE_MEMORY.search(text):
         return f"the GPU is out of memory; {advice}"
-    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    if named or code == errno.ENOMEM or _NO_MEMORY.search(text):
+    if lacks_memory(error) or _NO_ROOM_TO_START.search(text):
         return f"this process is out of memory, or may start no more threads; {advice}"
     return None
 

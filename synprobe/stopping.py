@@ -20,7 +20,9 @@ def ending_cleanly() -> Iterator[None]:
             terminated = True
             raise KeyboardInterrupt
 
-    before = signal.signal(signal.SIGTERM, interrupt)
+    before = signal.getsignal(signal.SIGTERM)
+    if before == signal.SIG_DFL:  # a scheduler's own handler stays, to requeue the job
+        signal.signal(signal.SIGTERM, interrupt)
     try:
         yield
     except BaseException as error:  # a panic in a Rust library is no Exception

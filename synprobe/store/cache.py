@@ -52,7 +52,7 @@ def reading(
     try:
         yield
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-        if as_message(error):  # the machine's fault, not the file's
+        if isinstance(error, OSError) and as_message(error):  # the machine's fault, not the file's
             raise
         reason = "its file is missing" if isinstance(error, FileNotFoundError) else error
         raise error_type(f"{what} is damaged ({reason}){advice}") from None
