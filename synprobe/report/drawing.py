@@ -127,7 +127,7 @@ def draw_curve(axes: Axes, points: Mapping[Any, Seeds], path: Sequence[str], **s
     bands = [b for seeds in points.values() if has_interval and (b := seeds.interval(*path[:-1]))]
     places, colour = list(points), style["color"]
     if None in points:
-        axes.axhline(values[0], **style | {"marker": ""})
+        axes.axhline(values[0], **style).set_marker("")
         for band in bands:
             axes.axhspan(*band, color=colour, alpha=0.1, linewidth=0)
     elif points:

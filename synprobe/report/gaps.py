@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from synprobe.report.series import Series
+from synprobe.report.series import Series, reduction
 from synprobe.report.table import Bound, Row, format_cell
 from synprobe.store.result_seeds import Seeds
 from synprobe.store.results import read_result
@@ -24,7 +24,21 @@ def gap_between(first: Seeds, second: Seeds) -> Difference:
 def gap_cells(first: Seeds, second: Seeds) -> Row:
     gap = gap_between(first, second)
     p = Bound(1 / BOOTSTRAP_SAMPLES) if gap.p and is_floor(gap.p) else gap.p
-    return {"gap": gap.difference, "gap|95% CI": gap.ci, "p": p}
+    return {
+        "gap": gap.difference,
+        "gap|95% CI": gap.ci,
+        "p": p,
+        "error reduction %": reduction(second, first),
+    }
+
+
+def headline_cells(series: Series) -> Row:
+    """The strongest baseline, and the gap to it."""
+    if not (baselines := series.baselines()):
+        return {}
+    name, seeds = baselines[0]
+    cells: Row = {"baseline": name, "baseline|its score": seeds.mean("test")}
+    return cells | gap_cells(series.best, seeds)
 
 
 def headline_gap(series: Series) -> str:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from synprobe.report.drawing import Picture, arm_style, draw_curve, picture
-from synprobe.report.gaps import gap_cells
+from synprobe.report.gaps import headline_cells
 from synprobe.report.series import Series, apart_from
 from synprobe.report.table import NOTE, Row, Table, score_cells
 from synprobe.store.result_descriptions import grouped_by
@@ -23,7 +23,7 @@ def learning_curves(every: Sequence[Series]) -> Iterator[Table | Picture]:
             largest = group[-1]
             # Only the whole split's title is free of a size.
             title = largest.name
-            if largest.first["settings"].get(_SETTING):
+            if not largest.is_on_all_of_train:
                 probe = largest.first["encoding"] or largest.first["probe"]
                 title = f"{largest.model} on {largest.treebank}, {probe}"
             title = f"Learning curve: {title}, {largest.first['recipe']} recipe"
@@ -41,10 +41,7 @@ def _size(series: Series) -> int:
 def _row(series: Series) -> Row:
     cells: Row = {"training sentences": _size(series), "layer": series.best_layer}
     cells |= score_cells(series.lead, series.best)
-    for name, seeds in series.baselines()[:1]:
-        cells |= {"baseline": name, "baseline|its score": seeds.mean("test")}
-        cells |= gap_cells(series.best, seeds)
-    return cells | {NOTE: series.note}
+    return cells | headline_cells(series) | {NOTE: series.note}
 
 
 def _figure(group: Sequence[Series], title: str) -> Picture:

@@ -48,6 +48,8 @@ def _finding(series: Series) -> str:
 
 def sections(every: Sequence[Series]) -> list[Section]:
     curves = [series for series in every if len(series.layers) > 1]
+    # The points of a learning curve would each bring figures of their own.
+    whole = [series for series in every if series.is_on_all_of_train] or every
     found = [
         Section(
             "Findings",
@@ -98,14 +100,14 @@ def sections(every: Sequence[Series]) -> list[Section]:
             "Error reduction",
             "The share of rnd's errors that frz does not make, at frz's best layer. Treebanks run "
             "from the smallest to the largest.",
-            list(_reductions(every)),
+            list(_reductions(whole)),
         ),
         Section(
             "Errors by distance, depth and label",
             "At the best layer; dashed lines are the strongest baselines. Displacement is the "
             "dependent's position minus its head's. Depth is in the gold tree, from 1 at the top. "
             "Values with under 10 gold cases are not drawn.",
-            sorted(_analyses(every), key=lambda item: isinstance(item, Table)),
+            sorted(_analyses(whole), key=lambda item: isinstance(item, Table)),
         ),
         Section(
             "Diagnostics",
@@ -130,7 +132,7 @@ def _strategies(every: Sequence[Series]) -> Iterator[Table | Picture]:
         first = group[0].first
         parts = [
             f"{group[0].model} on {group[0].treebank}",
-            first["incremental"] is False and "non-incremental",
+            "non-incremental" if first["incremental"] is False else None,
             first["score"] and f"{first['score']} score",
             f"{first['recipe']} recipe",
             group[0].variant,

@@ -83,7 +83,7 @@ class Series:
         is_above = record["layer"] != 0 and record["setup"] not in BASELINES
         if is_above and (embeddings := self.at("frz", 0)):
             found[at_layer("frz", 0)] = embeddings
-        strongest = found and best_on_dev(found)
+        strongest = best_on_dev(found) if found else None
         return [Baseline(name, found[name]) for name in sorted(found, key=lambda n: n != strongest)]
 
     @property
@@ -109,6 +109,10 @@ class Series:
     @property
     def measure(self) -> str:
         return f"{self.first['metric']}, {self.first['recipe']} recipe"
+
+    @property
+    def is_on_all_of_train(self) -> bool:
+        return not self.first["settings"].get("train_sentences")
 
     @property
     def note(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from synprobe.report.gaps import gap_cells
+from synprobe.report.gaps import gap_cells, headline_cells
 from synprobe.report.series import Series, apart_from, reduction
 from synprobe.report.table import NOTE, Row, Table, score_cells
 from synprobe.store.result_descriptions import grouped_by
@@ -85,12 +85,7 @@ def score_tables(every: Iterable[Series]) -> Iterator[Table]:
 
     def row(series: Series) -> Row:
         cells = subject(series) | {"setup": series.lead, "layer": series.best_layer}
-        cells |= score_cells("score", series.best)
-        for name, seeds in series.baselines()[:1]:
-            cells |= {"baseline": name, "baseline|its score": seeds.mean("test")}
-            cells |= gap_cells(series.best, seeds)
-            cells["error reduction %"] = reduction(seeds, series.best)
-        return cells
+        return cells | score_cells("score", series.best) | headline_cells(series)
 
     for group in comparable(every):
         yield Table.of(f"Best layers: {group[0].measure}", map(row, group))
@@ -216,16 +211,16 @@ def label_table(group: Sequence[Series], names: Sequence[str], analysis: str) ->
     """F1 by relation, category or tag, for series on the same test sentences."""
     counts, label = gold_counts(group, analysis), analysis.replace("_", " ")
     commonest = sorted(counts, key=lambda key: -counts[key])[:_COMMONEST_LABELS]
-    rows: Iterable[Row] = (
-        {label: key, "gold": counts[key]}
-        | {
-            f"F1|{name.replace('|', '/')}": series.best.mean("analyses", analysis, key, "F1")
-            for name, series in zip(names, group, strict=True)
-        }
-        | {NOTE: ". ".join(dict.fromkeys(series.note for series in group))}
-        for key in commonest
-        if counts[key]
-    )
+    note = ". ".join(dict.fromkeys(series.note for series in group))
+
+    def row(key: str) -> Row:
+        cells: Row = {label: key, "gold": counts[key], NOTE: note}
+        for name, series in zip(names, group, strict=True):
+            score = series.best.mean("analyses", analysis, key, "F1")
+            cells[f"F1|{name.replace('|', '/')}"] = score
+        return cells
+
+    rows = (row(key) for key in commonest if counts[key])
     return Table.of(f"F1 by {label}, the {_COMMONEST_LABELS} commonest: {analysed(group)}", rows)
 
 

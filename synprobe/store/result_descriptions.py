@@ -46,9 +46,10 @@ def in_words(value: Any) -> str:
     return value[:8] if isinstance(value, str) and _DIGEST.fullmatch(value) else str(value)
 
 
-def natural(text: str) -> list[tuple[int, str]]:
+def natural(text: str) -> list[str | int]:
     """A sort key that puts checkpoint-500 before checkpoint-1000."""
-    return [(int(n or -1), rest) for n, rest in re.findall(r"([0-9]{0,18})([^0-9]*)", text.lower())]
+    parts = re.split(r"([0-9]{1,18})", text.lower())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def model_of(record: Record) -> KnownModel:
@@ -74,7 +75,8 @@ def labelled(records: Iterable[Record]) -> list[Record]:
     )
 
     def treebank(record: Record) -> str:
-        label = treebanks.get((record["treebank"], record["treebank_source"]), record["treebank"])
+        name: str = record["treebank"]
+        label = treebanks.get((name, record["treebank_source"]), name)
         if tested := record["test_treebank"]:
             label += f" → {treebanks.get((tested, record['test_source']), tested)}"
         return f"{label}{' (synthetic)' * record['synthetic']}"

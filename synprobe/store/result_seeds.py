@@ -42,9 +42,10 @@ class Seeds:
 def number_at(record: Record, path: Sequence[Any]) -> float | None:
     value: Any = record
     for key in path:
-        if not isinstance(value, list if isinstance(key, int) else dict):
-            return None
-        value = value[key] if isinstance(key, int) else value.get(key)
+        if isinstance(value, dict):
+            value = value.get(key)
+        else:
+            value = value[key] if isinstance(value, list) and isinstance(key, int) else None
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 

@@ -28,7 +28,7 @@ def space(tiny_model, sample_cache, tmp_path_factory):
     """A workspace with every kind of result, and awkward text in every place that takes some."""
     folder = tmp_path_factory.mktemp("report")
     relations = ["root", *AWKWARD, "punct"]
-    text = "".join(conllu_text([0, 1, 1, 3, 3, 1], words, relations) for words in SENTENCES * 5)
+    text = "".join(conllu_text([0, 1, 1, 3, 3, 1], words, relations) for words in SENTENCES * 7)
     path = written(folder, f"{TREEBANK}.conllu", text)
     model = str(shutil.copytree(tiny_model("bert"), folder / MODEL))
     spec = ExtractSpec(model=model, treebank=TreebankSpec(train=path, dev=path, test=path))
