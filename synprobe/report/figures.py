@@ -17,7 +17,7 @@ from synprobe.report.drawing import (
     numbered_style,
     picture,
 )
-from synprobe.report.series import Series, reduction
+from synprobe.report.series import Series, at_layer, reduction
 from synprobe.report.tables import analysed, gold_counts
 from synprobe.store.result_descriptions import grouped_by
 from synprobe.store.result_seeds import number_at
@@ -51,7 +51,7 @@ def layer_figure(series: Series) -> Picture:
         "distance correlation (DSpr)": ("scores", "DSpr"),
         "selectivity": ("control", "selectivity"),
         "compression": ("mdl", "compression"),
-        "bits a word gained over the given layer": ("conditional", "bits_gained"),
+        "bits gained, a word": ("conditional", "bits_gained"),
     }
     panels = [
         panel(label, *path)
@@ -99,7 +99,10 @@ def distance_figure(
         def draw(axes: Axes) -> None:
             for index, (series, name) in enumerate(zip(group, names, strict=True)):
                 for rank, (arm, seeds) in enumerate(
-                    [(series.lead, series.best), *series.baselines()[:1]]
+                    [
+                        (at_layer(series.lead, series.best_layer), series.best),
+                        *series.baselines()[:1],
+                    ]
                 ):
                     scores = [seeds.mean("analyses", analysis, key, "F1") for key in keys]
                     style = numbered_style(index, "rnd" if rank else "frz", f"{name}, {arm}")

@@ -26,9 +26,9 @@ def learning_curves(every: Sequence[Series]) -> Iterator[Table | Picture]:
             if not largest.is_on_all_of_train:
                 probe = largest.first["encoding"] or largest.first["probe"]
                 title = f"{largest.model} on {largest.treebank}, {probe}"
-            title = f"Learning curve: {title}, {largest.first['recipe']} recipe"
-            yield _figure(group, title)
-            yield Table.of(title, map(_row, group))
+            title += f", {largest.first['recipe']} recipe"
+            yield _figure(group, f"Learning curve: {title}")
+            yield Table.of(f"Learning curve's points: {title}", map(_row, group))
 
 
 def _size(series: Series) -> int:

@@ -159,14 +159,14 @@ def _reductions(every: Sequence[Series]) -> Iterator[Picture]:
 
 
 def _analyses(every: Sequence[Series]) -> Iterator[Table | Picture]:
-    """An analysis by whole numbers is drawn, and any other is a table."""
+    """An analysis by whole numbers is drawn, unless they are tags. Any other is a table."""
     on_words = [series for series in every if series.first["unit"] == "word"]
     for group in grouped_by(
         on_words, lambda s: [s.treebank, s.first["test_digest"], s.probe, s.measure]
     ):
         held = dict.fromkeys(name for s in group for name in s.best.records[0]["analyses"])
         counts = {name: found for name in held if (found := tables.gold_counts(group, name))}
-        drawn = [name for name in counts if all(map(_DISTANCE.fullmatch, counts[name]))]
+        drawn = [n for n in counts if n != "tag" and all(map(_DISTANCE.fullmatch, counts[n]))]
         names = told_apart(group)
         if drawn:
             yield figures.distance_figure(group, names, drawn)

@@ -31,13 +31,17 @@ class Run(Struct, kw_only=True, frozen=True):
     setup: str
     feature_set: str | None  # which of the cache's: frz, rnd-0, ...
     twin: str | None = None  # the fingerprint of a random model's weights
-    layer: int | None
+    layer: Count | None
     recipe: str
     seed: int
-    beam: int | None = None
+    beam: Count | None = None
     score: str | None = None
     metric: str
     settings: dict[str, Any]  # the recipe with its defaults, and the algorithm's version
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.settings.get("test_cache"), str | None):
+            raise ValueError("`test_cache` is no cache's identity")
 
     @property
     def name(self) -> str:
