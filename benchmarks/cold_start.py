@@ -5,12 +5,12 @@ import json
 import tempfile
 
 import numpy as np
+from synprobe.study.session import Session
 
 from benchmarks.common import Timing, print_ratio, timed_command
 from benchmarks.stock_trainer import step_seconds
 from synprobe import ProbeSpec, open_cache
 from synprobe.store.workspace import Workspace
-from synprobe.study.session import Session
 
 
 def main(inputs):

@@ -4,12 +4,13 @@ Control tasks and description length against the linear probe alone, to show wha
 from dataclasses import replace
 from functools import partial
 
+from synprobe.probe.tree_probes import TreeTask
+
 from benchmarks.common import print_ratio, timed
 from benchmarks.inputs import frozen_features
 from synprobe import ProbeSpec, run_probes
 from synprobe.probe.linear import Fitter
 from synprobe.probe.structural import fit_map
-from synprobe.probe.tree_probes import TreeTask
 from synprobe.specs.probing import Convergence
 from synprobe.syntax.metrics import undirected_counts
 from tests.probe.structural_reference import plain_fit

@@ -4,13 +4,13 @@ Each side's first step is left out, since it allocates the optimiser's state.
 """
 
 import numpy as np
+from synprobe.probe.finetune import FineTuner
+from synprobe.study.live_features import live_features
 
 from benchmarks.common import Timing, print_ratio, timed
 from benchmarks.stock_trainer import paper_head, step_seconds
 from synprobe import ProbeSpec
 from synprobe.probe.features import Pooling
-from synprobe.probe.finetune import FineTuner
-from synprobe.study.live_features import live_features
 
 
 def main(inputs):

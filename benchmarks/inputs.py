@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import transformers
+from synprobe.study.session import Session, pooling_of
 
 from synprobe import ExtractSpec, TreebankSpec, extract_features
 from synprobe.hardware import Hardware
 from synprobe.store.workspace import Workspace
 from synprobe.study.plan import plan_runs
-from synprobe.study.session import Session, pooling_of
 from synprobe.syntax.published import published_folder
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tree_files import SUFFIXES, format_trees

@@ -7,12 +7,12 @@ of one encoding at one strength. scikit-learn keeps its default solver and toler
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from synprobe.probe.tasks import LabellingTask
 
 from benchmarks.common import print_ratio, timed
 from benchmarks.inputs import frozen_features
 from synprobe import ProbeSpec
 from synprobe.probe.linear import Fitter
-from synprobe.probe.tasks import LabellingTask
 from synprobe.probe.training.logistic import predict
 from synprobe.specs.probing import LINEAR_RECIPES, Convergence
 from synprobe.syntax.encodings import get_encoding

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import torch
 import transformers
-
 from synprobe.probe.tasks import LabellingTask
+
 from synprobe.specs.probing import LINEAR_RECIPES
 from synprobe.syntax.encodings import get_encoding
 

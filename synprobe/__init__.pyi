@@ -1,4 +1,10 @@
 from .errors import SynprobeError as SynprobeError
+from .probe.families import register_family as register_family
+from .probe.family import Family as Family
+from .probe.family import Prediction as Prediction
+from .probe.family import TrainedProbe as TrainedProbe
+from .probe.measures import Measure as Measure
+from .probe.settings import Settings as Settings
 from .report.comparison import Comparison as Comparison
 from .report.comparison import compare_results as compare_results
 from .report.page import write_report as write_report

@@ -10,7 +10,10 @@ def notice(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress_bar(description: str, *, total: int, unit: str, done: int = 0) -> Any:
+def progress_bar(
+    description: str, *, total: int, unit: str, done: int = 0, delay: float = 0
+) -> Any:
+    """With a `delay`, work that ends within that many seconds shows no bar."""
     from tqdm import tqdm
 
     # A log file gets an update every half minute, not ten a second.
@@ -24,4 +27,5 @@ def progress_bar(description: str, *, total: int, unit: str, done: int = 0) -> A
         mininterval=interval,
         maxinterval=60,
         smoothing=0.1,
+        delay=delay,
     )

@@ -24,6 +24,7 @@ def pytest_runtest_setup(item):
 def workspace(tmp_path, monkeypatch):
     monkeypatch.setenv("SYNPROBE_WORKSPACE", str(tmp_path / "workspace"))
     monkeypatch.setenv("SYNPROBE_TREEBANK_HOST", "nowhere:")  # no test reaches the real one
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return tmp_path / "workspace"
 
 

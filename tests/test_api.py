@@ -107,16 +107,17 @@ def test_a_strategy_of_ones_own(sample_cache):
     assert eager["strategy"] == "mine"
     assert eager["diagnostics"]["action_loss"] == record("top-down")["diagnostics"]["action_loss"]
     mixed = record(synprobe.Strategy("mine", lambda children, height, depth: int(height > 1)))
-    assert mixed["diagnostics"]["trained_probe"] != eager["diagnostics"]["trained_probe"]
+    assert mixed["kept"] != eager["kept"]
     assert mixed["diagnostics"]["failure_rate"] == 0
 
 
 def test_results_as_a_frame(sample_cache):
     records = synprobe.run_probes(ProbeSpec(layers="0-1"), cache=sample_cache("bert"))
     frame = synprobe.results_frame(synprobe.load_results(model="bert")).set_index("name")
-    assert len(frame) == len(records) == 8
+    assert len(frame) == len(records) == 10
     for record in records:
         row = frame.loc[record["name"]]
-        assert (row["layer"], row["ci_low"]) == (record["layer"], record["ci"][0])
+        assert row["ci_low"] == record["ci"][0]
+        assert record["setup"] == "lookup" or row["layer"] == record["layer"]
         assert row["diagnostics.ceiling"] == record["diagnostics"]["ceiling"]
     assert synprobe.results_frame(synprobe.load_results(model="other")).empty

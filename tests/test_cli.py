@@ -42,7 +42,7 @@ def test_probe_needs_neither_model_nor_treebank_and_agrees_with_udtools(cli, tmp
         "print(json.dumps(s.run_probes(spec))); assert 'transformers' not in sys.modules"
     )
     found = json.loads(subprocess.check_output([sys.executable, "-c", code]))
-    assert len(found) == 3 * 2 * 2
+    assert len(found) == 3 * (2 * 2 + 1)
     for record in found:
         official = udeval.evaluate(
             udeval.load_conllu_file(str(gold)), udeval.load_conllu_file(record["predictions"])
@@ -55,9 +55,8 @@ def test_probe_needs_neither_model_nor_treebank_and_agrees_with_udtools(cli, tmp
 
 def test_json_records(cli, sample_cache):
     found = records(cli, "--cache", sample_cache("bert").path, "--layer", "2-3", "--seed", "0,1")
-    assert (
-        len({(r["encoding"], r["setup"], r["layer"], r["seed"]) for r in found}) == len(found) == 16
-    )
+    runs = [("frz", 2), ("frz", 3), ("rnd", 2), ("rnd", 3), ("lookup", None)]
+    assert [(r["setup"], r["layer"]) for r in found] == 2 * runs  # one twin, and convex fits
     assert {record["encoding"] for record in found} == {"2-planar", "levels"}
     for record in found:
         assert set(FIELDS.split()) <= set(record)
@@ -72,9 +71,9 @@ def test_a_result_does_not_depend_on_its_company_or_on_memory(recipe, cli, sampl
     common += ("--recipe", recipe, "--precision", "float32")
     together = records(cli, *common, "--encoding", "relative,levels", "--seed", "1,0")
     (alone,) = records(cli, *common, "--encoding", "levels", "--memory", "0MB", "--force")
-    assert alone["result"] == together[3]["result"]
-    assert alone["test"] == pytest.approx(together[3]["test"], abs=0.3)
-    assert (together[0]["test"] == together[1]["test"]) == (recipe == "standard")
+    assert alone["result"] == together[-1]["result"]
+    assert alone["test"] == pytest.approx(together[-1]["test"], abs=0.3)
+    assert len({record["test"] for record in together}) == {"standard": 2, "paper": 4}[recipe]
     assert alone["settings"]["pool"] == {"standard": "last", "paper": "first"}[recipe]
 
 
@@ -83,7 +82,7 @@ def test_the_table_chooses_the_layer_on_dev(cli, sample_cache):
     frozen = [record for record in records(cli, *arguments) if record["setup"] == "frz"]
     best = max(frozen, key=lambda record: record["dev"])
     shown = cli("probe", *arguments)
-    assert "Reusing 8 stored results" in shown.notices
+    assert "Reusing 9 stored results" in shown.notices
     assert f"Best frz layer on dev: {best['layer']}; test {best['test']:.1f}" in shown.out
     assert all(text in shown.out for text in ("(synthetic)", "rnd", "error reduction", "95% CI"))
 
@@ -96,7 +95,7 @@ def test_extract_adds_only_what_is_missing(cli, tiny_model):
     assert "no rnd vectors" in cli("probe", "--setup", "rnd", fails=True).error
     assert cli("extract", *model, "--layer", "1-2", "--batch-tokens", 99).out == first.out
     assert "already holds" in cli("extract", *model, "--layer", 2).notices
-    assert len(records(cli, "--encoding", "relative")) == 4
+    assert len(records(cli, "--encoding", "relative")) == 5
 
 
 def test_probe_never_picks_among_caches_silently(cli, tiny_model, tmp_path):
@@ -167,7 +166,7 @@ def test_treebank_commands(cli, tmp_path):
 @pytest.mark.hub
 def test_the_demo_separates_frozen_from_random(cli):
     found = json.loads(cli("run", "--model", "distilgpt2", "--layer", 2, "--json").out)
-    for frozen, random in (found[:2], found[2:]):
+    for frozen, random in (found[:2], found[3:5]):
         assert (frozen["setup"], random["setup"]) == ("frz", "rnd")
         assert frozen["ci"][0] > random["ci"][1]
 

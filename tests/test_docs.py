@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from synprobe.specs import probing as specs
+from synprobe.probe.nap import settings as specs
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tree_files import format_trees
 from tests import tiny_models

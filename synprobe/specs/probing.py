@@ -1,11 +1,10 @@
-"""What to probe."""
+"""What to probe. Each family turns this into settings of its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, get_args
 
 from synprobe.errors import SynprobeError, require_choice
-from synprobe.specs.treebank import MAX_SENTENCE_WORDS
 from synprobe.specs.values import (
     CACHED_SETUPS,
     CPU_MEMORY,
@@ -19,11 +18,12 @@ from synprobe.specs.values import (
 
 RecipeName = Literal["standard", "paper"]
 Convention = Literal["evalb", "collins", "spmrl"]
-SETUPS = (*CACHED_SETUPS, "ftd", "noise")
-TREE_PROBES = ("structural", "depprobe")
-PROBES = ("linear", "nap", *TREE_PROBES)
+Decoder = Literal["best", "greedy"]
+
+SETUPS = (*CACHED_SETUPS, "lookup", "ftd", "noise")
 SCORES = ("joint", "actions")
 MAX_BEAM = 100_000
+MAX_WIDTH = 65_536
 
 
 class Named(Protocol):
@@ -35,24 +35,39 @@ class Named(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSpec:
-    """What is left at None is resolved from the cache."""
+    """The options of `synprobe probe`. What is left at None follows from the recipe and the
+    cache. An option that none of the chosen probes reads is refused."""
 
     layers: str | int | None = None
-    probes: Sequence[str] | None = None  # by default linear, unless there are only strategies
+    probes: Sequence[str] | None = None  # by default linear, or those that other options select
+    setups: Sequence[str] | None = None  # by default frz and every baseline at hand
+    seeds: Sequence[int] | None = None  # by default those of the cache's random twins
+    recipe: RecipeName = "standard"
+    pool: Pool | None = None
+    convention: Convention = "evalb"
+
+    # Of the data
+    given: int | None = None  # a layer to condition on
+    train_sentences: Sequence[int] | None = None
+    nonce: bool = False
+
+    # Of some families
     encodings: Sequence[str | Named] | None = None  # any selects the linear probe
-    strategies: Sequence[str | Named] | None = None  # any selects NAP
+    tags: Sequence[str] | None = None  # any selects the tags probe
+    decoder: Decoder | None = None
+    hidden: int | None = None
     control: bool = False
     mdl: bool = False
     rank: int | None = None
+    strategies: Sequence[str | Named] | None = None  # any selects NAP
     beams: Sequence[int] = (100,)
     scores: Sequence[str] = SCORES
     shift_pool: int | None = None
     epochs: int | None = None
-    setups: Sequence[str] | None = None
-    seeds: Sequence[int] | None = None
-    recipe: RecipeName = "standard"
-    pool: Pool | None = None
-    convention: Convention = "evalb"
+    batch_sentences: int | None = None
+    keep_tuned: bool = False  # keep the fine-tuned model with its probe
+
+    # How it runs
     precision: Precision = "auto"
     device: str = "auto"
     memory: str | None = None
@@ -61,51 +76,42 @@ class ProbeSpec:
 
     def __post_init__(self) -> None:
         parse_size(self.memory or CPU_MEMORY)
+        for name in (
+            "probes",
+            "encodings",
+            "tags",
+            "strategies",
+            "seeds",
+            "beams",
+            "train_sentences",
+        ):
+            if isinstance(getattr(self, name), str | int):
+                raise SynprobeError(f"give {name} as a list")
         if self.setups is not None:
             require_choices("setup", self.setups, SETUPS)
-        if self.probes is not None:
-            require_choices("probe", self.probes, PROBES)
-        if isinstance(self.encodings, str) or isinstance(self.strategies, str):
-            raise SynprobeError("give encodings and strategies as lists")
-        require_positive("rank", self.rank)
         require_choices("score", self.scores, SCORES)
-        require_positive("batch-tokens", self.batch_tokens)
-        require_positive("epochs", self.epochs)
-        require_positive("shift-pool", self.shift_pool)
+        for name in ("rank", "hidden", "epochs", "shift_pool", "batch_sentences", "batch_tokens"):
+            require_positive(name.replace("_", "-"), getattr(self, name))
         require_positive("beam", min(self.beams, default=0))
+        require_positive("train-sentences", min(self.train_sentences or [1]))
         if max(*self.beams, self.shift_pool or 0) > MAX_BEAM:
             raise SynprobeError(f"--beam and --shift-pool can be at most {MAX_BEAM:,}")
+        if max(self.rank or 0, self.hidden or 0) > MAX_WIDTH:
+            raise SynprobeError(f"--rank and --hidden can be at most {MAX_WIDTH:,}")
         if self.seeds is not None:
             require_seeds(self.seeds)
         require_choice("recipe", self.recipe, get_args(RecipeName))
+        require_choice("decoder", self.decoder or "best", get_args(Decoder))
         require_choice("pooling", self.pool or "first", get_args(Pool))
         require_choice("convention", self.convention, get_args(Convention))
         require_choice("precision", self.precision, get_args(Precision))
 
-    @property
-    def chosen_probes(self) -> list[str]:
-        implied = {"linear": self.encodings, "nap": self.strategies}
-        return [p for p in PROBES if p in (self.probes or ()) or implied.get(p)] or ["linear"]
 
-    @property
-    def structural(self) -> "Structural":
-        return Structural(
-            rank=self.rank or Structural.rank, epochs=self.epochs or Structural.epochs
-        )
-
-    def linear_fit(self, setup: str) -> "Convergence | Descent":
-        recipe = LINEAR_RECIPES[self.recipe]
-        fit = recipe.finetune if setup == "ftd" else recipe.fit
-        return replace(fit, epochs=self.epochs) if self.epochs and isinstance(fit, Descent) else fit
-
-    @property
-    def nap_recipe(self) -> "NapRecipe":
-        recipe = NAP_RECIPES[self.recipe]
-        epochs = self.epochs or recipe.training.epochs
-        return replace(recipe, training=replace(recipe.training, epochs=epochs))
-
-    def shift_pool_for(self, beam: int) -> int:
-        return self.shift_pool or max(beam // 10, min(beam, 10))
+def flag_of(field: str) -> str:
+    """The option that sets a field of `ProbeSpec`."""
+    lists = ("layers", "probes", "setups", "seeds", "encodings", "beams", "scores")
+    name = "strategy" if field == "strategies" else field[:-1] if field in lists else field
+    return "--" + name.replace("_", "-")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,104 +128,8 @@ class Convergence:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Structural:
-    """Adam on standardised features. The rate falls each time that dev loss stalls."""
-
-    rank: int = 128
-    rate: float = 1e-3
-    batch_sentences: int = 20
-    epochs: int = 40
-    initial_distance: float = 4.0
-    tolerance: float = 1e-3
-    plateau_factor: float = 0.1
-    patience: int = 3  # stalls in all
-
-
-@dataclass(frozen=True, kw_only=True)
-class Descent:
-    """AdamW on raw features for a fixed number of epochs, the rate falling linearly to zero."""
-
-    rate: float = 2e-3
-    epochs: int = 20
-    batch_sentences: int = 128
-    dropout: float = 0.1
-    clip: float = 1.0
-    initial_deviation: float = 0.02
-    keep_best_epoch: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class LinearRecipe:
-    fit: Convergence | Descent
-    finetune: Descent
-    factored: bool  # one softmax per label part, not one over whole labels
-    label_splits: tuple[str, ...]
-    causal_pool: Pool
-    skip_space_marker: bool
-
-
-_FINETUNING_RATE = 5e-5
-LINEAR_RECIPES = {
-    "standard": LinearRecipe(
-        fit=Convergence(),
-        finetune=Descent(rate=_FINETUNING_RATE, keep_best_epoch=True),
-        factored=True,
-        label_splits=("train",),
-        causal_pool="last",
-        skip_space_marker=True,
-    ),
-    "paper": LinearRecipe(
-        fit=Descent(),
-        finetune=Descent(rate=_FINETUNING_RATE),
-        factored=False,
-        label_splits=("train", "dev"),
-        causal_pool="first",
-        skip_space_marker=False,
-    ),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
 class NapSize:
     embedding: int = 64  # the paper does not give this one
     lstm: int = 256
     attention: int = 256
     mlp: tuple[int, int] = (512, 256)
-
-
-@dataclass(frozen=True, kw_only=True)
-class NapTraining:
-    rate: float = 1e-3
-    weight_decay: float = 1e-5
-    batch_sentences: int = 32
-    dropout: float = 0.1
-    token_weight: float = 0.1
-    epochs: int = 100
-    patience: int = 5
-    plateau_factor: float = 0.5
-    plateau_patience: int = 2
-
-
-@dataclass(frozen=True, kw_only=True)
-class NapRecipe:
-    standardise: bool
-    masked: bool
-    token_classes: int
-    min_words: int = 1
-    max_words: int = MAX_SENTENCE_WORDS
-    max_children: int | None = None
-    size: NapSize = NapSize()
-    training: NapTraining = NapTraining()
-
-
-NAP_RECIPES = {
-    "standard": NapRecipe(standardise=True, masked=True, token_classes=32),
-    "paper": NapRecipe(
-        standardise=False,
-        masked=False,
-        token_classes=1,
-        min_words=10,
-        max_words=128,
-        max_children=10,
-    ),
-}

@@ -7,7 +7,7 @@ from synprobe.specs.probing import ProbeSpec
 from synprobe.store.results import Record
 from synprobe.study.extraction import Extraction
 from synprobe.study.probing import run_probes
-from synprobe.study.requests import check_request
+from synprobe.study.requests import probes_asked
 from synprobe.syntax.loading import whole_treebank
 
 
@@ -19,6 +19,6 @@ def extract_and_probe(
     force: bool = False,
 ) -> list[Record]:
     treebank = whole_treebank(extract.treebank)
-    check_request(probe, treebank.kinds, treebank.name)  # before the slow stage, not after it
+    probes_asked(probe, treebank.kinds, treebank.name)  # before the slow stage, not after it
     cache = Extraction(extract, treebank, workspace).whole(force=force)
     return run_probes(probe, cache=cache, workspace=workspace, model=extract.model, force=force)

@@ -1,217 +1,160 @@
-"""From a probe spec and a manifest to the runs that it means. Needs no torch."""
+"""From a probe spec and a manifest to the tasks that it means. Needs no torch."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
+from synprobe.probe.features import Features
 from synprobe.progress import notice
-from synprobe.specs.probing import LINEAR_RECIPES, TREE_PROBES, ProbeSpec
+from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.values import CACHED_SETUPS, select_layers
 from synprobe.store.manifest import Manifest, feature_set_name
-from synprobe.store.results import Result, ResultStore, Run
-from synprobe.study.requests import check_request, encodings_of, strategies_of
-from synprobe.syntax.metrics import UUAS, metric_name
+from synprobe.study.requests import Asked, probes_asked
+from synprobe.study.tasks import Task
+from synprobe.syntax.trees import Sentence
 
-# Raised whenever a change of code changes results, so that stored ones are not reused.
-LINEAR_ALGORITHM = 1
-NAP_ALGORITHM = 1
-STRUCTURAL_ALGORITHM = 1
+_TUNING_BATCH_TOKENS = 1_024
 
 
-def plan_runs(
-    spec: ProbeSpec, manifest: Manifest, fingerprints: Mapping[str, str] | None = None
-) -> list[Run]:
-    check_request(spec, manifest.treebank.kinds, manifest.treebank.name)
-    if not manifest.layers_by_feature_set():
+def plan_tasks(
+    spec: ProbeSpec, manifest: Manifest, sentences: Callable[[], Sequence[Sentence]] = list
+) -> list[Task]:
+    """Their cache and precision are still to be filled in, by `Task.on`."""
+    asked = probes_asked(spec, manifest.treebank.kinds, manifest.treebank.name, sentences)
+    planner = _Planner(spec, manifest, manifest.layers_by_feature_set())
+    if not planner.held:
         raise CacheError("this cache holds no whole layer; run `synprobe extract` again")
-    runs: list[Run] = []
-    if "linear" in spec.chosen_probes:
-        runs += _linear_runs(spec, manifest)
-    if {*TREE_PROBES} & {*spec.chosen_probes}:
-        runs += _tree_runs(spec, manifest)
-    if "nap" in spec.chosen_probes:
-        runs += _nap_runs(spec, manifest)
-    for index, run in enumerate(runs):
-        if mark := (fingerprints or {}).get(run.encoding or run.strategy or ""):
-            runs[index] = msgspec.structs.replace(run, settings=run.settings | {"own": mark})
-    return runs
+    if "train" not in manifest.treebank.splits:
+        raise CacheError("this cache holds a test split alone; give it as --test-cache")
+    tasks = {task.run.name: task for one in asked for task in planner.tasks(one)}
+    for remark in sorted(planner.remarks):
+        notice(remark)
+    return list(tasks.values())
 
 
-def needs_dev(runs: Iterable[Run]) -> bool:
-    """Parsing dev doubles NAP's search, and serves only to choose among layers."""
-    return len({run.layer for run in runs if run.probe == "nap"} - {None}) > 1
+@dataclass(frozen=True)
+class _Planner:
+    spec: ProbeSpec
+    manifest: Manifest
+    held: dict[str, list[int]]
+    remarks: set[str] = field(default_factory=set)
 
-
-def finished_results(
-    runs: Sequence[Run], spec: ProbeSpec, store: ResultStore, *, decode_dev: bool
-) -> dict[str, Result]:
-    """The stored results that hold all that is asked for, by name."""
-
-    def suffices(run: Run, result: Result) -> bool:
-        if "own" in run.settings:  # how it decodes may have changed
-            return False
-        if run.probe == "linear" and run.setup != "ftd":
-            return bool((result.control or not spec.control) and (result.mdl or not spec.mdl))
-        return not (decode_dev and result.dev is None and run.layer is not None)
-
-    found = ((run, store.find(run)) for run in runs)
-    return {run.name: result for run, result in found if result and suffices(run, result)}
-
-
-def grouped(runs: Iterable[Run], *fields: str) -> list[list[Run]]:
-    groups: dict[tuple[Any, ...], list[Run]] = {}
-    for run in runs:
-        groups.setdefault(tuple(getattr(run, field) for field in fields), []).append(run)
-    return list(groups.values())
-
-
-def training_run(run: Run) -> Run:
-    """A NAP run without its decoding: what identifies the trained probe."""
-    decoding = ("shift_pool", "test_cache")
-    settings = {key: value for key, value in run.settings.items() if key not in decoding}
-    return msgspec.structs.replace(run, beam=None, score=None, metric="", settings=settings)
-
-
-def _linear_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
-    inputs = list(_inputs(spec, manifest, "all" if spec.layers is None else spec.layers))
-    if "ftd" in (spec.setups or ()):
-        selection = "last" if spec.layers is None else spec.layers
-        layers = select_layers(selection, count=len(manifest.model.layers))
-        inputs += [
-            {"setup": "ftd", "feature_set": None, "layer": layer, "seed": seed}
-            for seed, layer in product(_seeds(spec, manifest), layers)
-        ]
-    for encoding, fields in product(encodings_of(spec, manifest.treebank.kinds).values(), inputs):
-        yield Run(
-            cache=manifest.identity,
-            probe="linear",
-            encoding=encoding.name,
-            recipe=spec.recipe,
-            metric=metric_name(encoding.kind, spec.convention),
-            settings=_linear_settings(spec, manifest, fields["setup"]),
-            **fields,
-        )
-
-
-def _tree_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
-    inputs = list(_inputs(spec, manifest, "all" if spec.layers is None else spec.layers))
-    settings = {
-        "algorithm": STRUCTURAL_ALGORITHM,
-        **_word_settings(spec, manifest),
-        **asdict(spec.structural),
-    }
-    for probe, fields in product([p for p in spec.chosen_probes if p in TREE_PROBES], inputs):
-        yield Run(
-            cache=manifest.identity,
-            probe=probe,
-            recipe=spec.recipe,
-            metric=UUAS if probe == "structural" else metric_name("dependencies", ""),
-            settings=settings,
-            **fields,
-        )
-
-
-def _nap_runs(spec: ProbeSpec, manifest: Manifest) -> Iterator[Run]:
-    if manifest.pool:
-        raise CacheError("NAP reads tokens, and this cache holds words; extract with --pool none")
-    layers = spec.layers
-    if layers is None:
-        held = next(iter(manifest.layers_by_feature_set().values()))
-        layers = held[len(held) // 2]
-    inputs = list(_inputs(spec, manifest, layers))
-    if spec.setups is None or "noise" in spec.setups:
-        noise = {"setup": "noise", "feature_set": None, "layer": None}
-        inputs += [noise | {"seed": seed} for seed in _seeds(spec, manifest)]
-    settings = {"algorithm": NAP_ALGORITHM, "precision": spec.precision, **asdict(spec.nap_recipe)}
-    strategies, scores = strategies_of(spec), dict.fromkeys(spec.scores)
-    for strategy, beam, score, fields in product(strategies, sorted({*spec.beams}), scores, inputs):
-        yield Run(
-            cache=manifest.identity,
-            probe="nap",
-            strategy=strategy,
-            recipe=spec.recipe,
-            beam=beam,
-            score=score,
-            metric="token-level " + metric_name("constituents", spec.convention),
-            settings=settings | {"shift_pool": spec.shift_pool_for(beam)},
-            **fields,
-        )
-
-
-def _seeds(spec: ProbeSpec, manifest: Manifest) -> list[int]:
-    return list(dict.fromkeys(spec.seeds or manifest.rnd_seeds() or [0]))
-
-
-def _linear_settings(spec: ProbeSpec, manifest: Manifest, setup: str) -> dict[str, Any]:
-    recipe = LINEAR_RECIPES[spec.recipe]
-    return {
-        "algorithm": LINEAR_ALGORITHM,
-        **_word_settings(spec, manifest),
-        "factored": recipe.factored,
-        "label_splits": recipe.label_splits,
-        **asdict(spec.linear_fit(setup)),
-    }
-
-
-def _word_settings(spec: ProbeSpec, manifest: Manifest) -> dict[str, Any]:
-    recipe = LINEAR_RECIPES[spec.recipe]
-    if manifest.pool and spec.pool not in (None, manifest.pool):
-        raise CacheError(
-            f"this cache holds word rows pooled by {manifest.pool!r}; for --pool {spec.pool}, "
-            "extract again with --pool none"
-        )
-    usual = recipe.causal_pool if manifest.model.causal else "first"
-    return {
-        "pool": manifest.pool or spec.pool or usual,
-        "skip_space_marker": recipe.skip_space_marker or manifest.pool is not None,
-        "precision": spec.precision,
-    }
-
-
-def _inputs(spec: ProbeSpec, manifest: Manifest, layers: str | int) -> Iterator[dict[str, Any]]:
-    """Each setup, feature set, layer and seed to probe."""
-    held = manifest.layers_by_feature_set()
-    twins = manifest.rnd_seeds()
-    present = [setup for setup in CACHED_SETUPS if any(name.startswith(setup) for name in held)]
-    wanted = None
-    for setup in (setup for setup in CACHED_SETUPS if setup in (spec.setups or present)):
-        if setup not in present:
-            raise CacheError(
-                f"this cache holds no {setup} vectors; "
-                f"add them with `synprobe extract --setup {setup}`"
-            )
-        for seed in _seeds(spec, manifest):
-            feature_set = _feature_set(setup, seed, twins)
-            there = held[feature_set]
-            if wanted is None:
-                wanted = select_layers(layers, count=len(manifest.model.layers), held=there)
-            elif spec.setups is None and not set(wanted) <= set(there):
-                notice(
-                    f"{feature_set} holds only layers {_listed(there)}; the others go without it."
+    def tasks(self, asked: Asked) -> Iterator[Task]:
+        spec, (family, setup, settings, measure, evidence) = self.spec, asked
+        size = self.manifest.treebank.splits["train"].sentences
+        parts: list[int | None] = [*sorted({min(n, size) for n in spec.train_sentences or ()})]
+        for part, seed in product(parts or [None], self._seeds(setup)):
+            draws = setup == "noise" or part not in (None, size)
+            feature_set = feature_set_name(setup, seed) if setup in CACHED_SETUPS else None
+            layers = self._layers(asked, feature_set)
+            for layer in layers:
+                features = Features(
+                    cache="",
+                    setup=setup,
+                    feature_set=feature_set,
+                    layer=layer,
+                    train_sentences=part,
+                    seed=seed if draws else None,
+                    **self._reading(asked),
                 )
-            for layer in wanted:
-                if layer in there:
-                    yield {"setup": setup, "feature_set": feature_set, "layer": layer, "seed": seed}
-                elif spec.setups is not None or setup == present[0]:
-                    raise SynprobeError(
-                        f"this cache holds layers {_listed(there)} of {feature_set}, not {layer}; "
-                        f"add it with `synprobe extract --layer {layer}`"
-                    )
+                task = Task(
+                    family=family,
+                    settings=msgspec.structs.replace(settings, seed=seed * settings.uses_seed),
+                    features=features,
+                    measure=measure,
+                    recipe=spec.recipe,
+                    # Seeds that change nothing give one run, and never copies of it.
+                    seed=seed * bool(settings.uses_seed or draws or evidence or setup == "rnd"),
+                    evidence=evidence,
+                    scores_dev=not family.is_slow or len(layers) > 1,
+                    keeps_probe=setup != "ftd" or spec.keep_tuned,
+                )
+                yield from self._conditioned(task)
 
+    def _conditioned(self, task: Task) -> list[Task]:
+        given, features = self.spec.given, task.features
+        if given is None or features.feature_set is None:
+            return [task]
+        if given not in self.held[features.feature_set]:
+            raise self._lacks(features.feature_set, given)
+        joined = replace(task, features=msgspec.structs.replace(features, given=given))
+        return [joined.alone] if features.layer == given else [joined.alone, joined]
 
-def _feature_set(setup: str, seed: int, twins: Sequence[int]) -> str:
-    if setup == "rnd" and seed not in twins:
-        notice(
-            f"Seed {seed} probes the random model of seed {twins[0]}; "
-            f"`synprobe extract --seed {seed}` adds its own."
+    def _seeds(self, setup: str) -> list[int]:
+        twins = self.manifest.rnd_seeds()
+        seeds = list(dict.fromkeys(self.spec.seeds or twins or [0]))
+        if setup in CACHED_SETUPS and not any(name.startswith(setup) for name in self.held):
+            if self.spec.setups is None:
+                return []
+            raise CacheError(
+                f"this cache holds no {setup} vectors; add them with `synprobe extract --setup "
+                f"{setup}`"
+            )
+        if setup != "rnd":
+            return seeds
+        if absent := _listed([seed for seed in seeds if seed not in twins]):
+            self.remarks.add(
+                f"rnd is run once for each random twin, and this cache has none of seed {absent}; "
+                f"`synprobe extract --seed {absent}` adds them."
+            )
+        return [seed for seed in seeds if seed in twins] or twins[:1]
+
+    def _layers(self, asked: Asked, feature_set: str | None) -> Sequence[int | None]:
+        chosen, count = self.spec.layers, len(self.manifest.model.layers)
+        if asked.setup == "ftd":
+            return select_layers("last" if chosen is None else chosen, count=count)
+        if feature_set is None:
+            return [None]
+        # The first set that is asked for decides what "all" and "the middle" mean.
+        first = next(name for name in self.held if name.startswith((*(self.spec.setups or [""]),)))
+        if chosen is None:
+            chosen = self.held[first][len(self.held[first]) // 2] if asked.family.is_slow else "all"
+        wanted = select_layers(chosen, count=count, held=self.held[first])
+        there = self.held[feature_set]
+        if absent := [layer for layer in wanted if layer not in there]:
+            if self.spec.setups is not None or feature_set == first:
+                raise self._lacks(feature_set, absent[0])
+            self.remarks.add(
+                f"{feature_set} holds only layers {_listed(there)}; the others go without it."
+            )
+        return [layer for layer in wanted if layer in there]
+
+    def _reading(self, asked: Asked) -> dict[str, Any]:
+        """How rows are made of the setup's vectors."""
+        spec, stored, is_standard = self.spec, self.manifest.pool, self.spec.recipe == "standard"
+        if asked.setup == "lookup":
+            return {}
+        if asked.family.unit == "token":
+            if stored:
+                raise CacheError(
+                    f"--probe {asked.family.name} reads tokens, and this cache holds words; "
+                    "extract with --pool none"
+                )
+            return {"precision": spec.precision}
+        if stored and spec.pool not in (None, stored):
+            raise CacheError(
+                f"this cache holds word rows pooled by {stored!r}; for --pool {spec.pool}, "
+                "extract again with --pool none"
+            )
+        usual = "last" if is_standard and self.manifest.model.causal else "first"
+        batch_tokens = spec.batch_tokens or _TUNING_BATCH_TOKENS
+        return {
+            "precision": spec.precision,
+            "pool": stored or spec.pool or usual,
+            "skip_space_marker": is_standard or stored is not None,
+            "batch_tokens": batch_tokens if asked.setup == "ftd" else None,
+        }
+
+    def _lacks(self, feature_set: str, layer: int) -> SynprobeError:
+        return SynprobeError(
+            f"this cache holds layers {_listed(self.held[feature_set])} of {feature_set}, "
+            f"not {layer}; add it with `synprobe extract --layer {layer}`"
         )
-        seed = twins[0]
-    return feature_set_name(setup, seed)
 
 
-def _listed(layers: Sequence[int]) -> str:
-    return ",".join(map(str, layers))
+def _listed(numbers: Sequence[int]) -> str:
+    return ",".join(map(str, numbers))

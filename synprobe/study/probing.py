@@ -1,22 +1,30 @@
 """The probe stage: from a spec and a cache to stored results."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from synprobe.errors import CacheError
+from synprobe.errors import CacheError, SynprobeError
 from synprobe.progress import notice
 from synprobe.specs.extraction import ModelObject
-from synprobe.specs.probing import TREE_PROBES, ProbeSpec
-from synprobe.specs.treebank import TreebankSpec, as_treebank_spec
+from synprobe.specs.probing import ProbeSpec
+from synprobe.specs.treebank import SPLITS, TreebankSpec, as_treebank_spec
 from synprobe.store.cache import Cache
-from synprobe.store.results import Record, Result, ResultStore, Run, as_record
+from synprobe.store.manifest import Manifest
+from synprobe.store.precisions import remember_precision, remembered_precision
+from synprobe.store.results import Record, Result, ResultStore, as_record
+from synprobe.store.usage import in_use
 from synprobe.store.workspace import Workspace
-from synprobe.study.own_objects import fingerprints, own_objects
-from synprobe.study.own_treebank import supply_tokens, supply_treebank
-from synprobe.study.plan import finished_results, needs_dev, plan_runs
-from synprobe.study.requests import needed_kinds
-from synprobe.study.transfer import transferred
+from synprobe.study.own_treebank import supply_tokens
+from synprobe.study.plan import plan_tasks
+from synprobe.study.requests import probes_asked
+from synprobe.study.tasks import Task
+from synprobe.study.transfer import nonce_cache, transferred
+from synprobe.syntax.treebank import Treebank
+from synprobe.syntax.trees import TREE_KINDS
 
 
 def run_probes(
@@ -27,6 +35,7 @@ def run_probes(
     workspace: str | Path | None = None,
     model: str | ModelObject | None = None,
     treebank: TreebankSpec | str | Path | None = None,
+    test_treebank: TreebankSpec | str | Path | None = None,
     force: bool = False,
 ) -> list[Record]:
     """One record per run, as `probe --json` prints them. Stored results are reused.
@@ -34,89 +43,114 @@ def run_probes(
     Without `cache`, the workspace's only fitting one is used; `model` and `treebank` narrow that.
     With `test_cache`, its test split takes the place of the cache's own.
     To fine-tune a local model, `model` is its folder or object. For a cache that was shared
-    without its treebank, `treebank` is your own copy.
+    without its treebank, `treebank` (or `test_treebank`) is your own copy.
     """
+    probes_asked(spec, TREE_KINDS, "")
+    if spec.nonce and test_cache:
+        raise SynprobeError("--nonce and --test-cache each replace the test split; give one")
     space, treebank = Workspace(workspace), as_treebank_spec(treebank)
     tested = None if test_cache is None else space.open(test_cache)
-    if cache is None:
-        cache = space.only_cache(
-            model=model.name if isinstance(model, ModelObject) else model,
-            treebank=treebank.path,
-            fits=lambda found: (
-                needed_kinds(spec) <= set(found.treebank.kinds)
-                and not (tested and found.identity == tested.manifest.identity)
-            ),
-        )
-    cache = space.open(cache)
+
+    def fits(manifest: Manifest) -> bool:
+        with suppress(SynprobeError):
+            probes_asked(spec, manifest.treebank.kinds, "")
+            return not (tested and manifest.identity == tested.manifest.identity)
+        return False
+
+    named: dict[str, Any] = {"model": _identifying(model, spec), "treebank": treebank}
+    is_named = cache is not None
+    cache = space.only_cache(fits=fits, **named) if cache is None else space.open(cache)
     if cache.manifest.holds_treebank and treebank != TreebankSpec(path=treebank.path):
         raise CacheError("this cache holds its own splits; for others, run `synprobe extract`")
-    probing = Probing(
+    if is_named:
+        space.require_match(cache, **named)
+    if test_treebank:
+        space.require_match(tested or cache, treebank=test_treebank)
+    copies = {
+        sealed: sealed.supply_treebank(as_treebank_spec(copy))
+        for sealed, copy in ((cache, treebank), (tested, test_treebank))
+        if sealed and not sealed.manifest.holds_treebank
+    }
+    tested = nonce_cache(cache, space) if spec.nonce else tested or cache
+    tasks = plan_tasks(
+        spec, cache.manifest, lambda: [s for x in SPLITS for s in cache.sentences(x)]
+    )
+    job = ProbeJob(
         spec=spec,
         cache=cache,
-        test_cache=tested or cache,
+        tested=tested,
         workspace=space,
         model=model,
-        treebank=treebank,
+        copies=copies,
         force=force,
     )
-    return probing.records()
+    return job.records(transferred(tasks, cache.manifest, tested.manifest))
+
+
+def _identifying(model: str | ModelObject | None, spec: ProbeSpec) -> str | None:
+    if not isinstance(model, ModelObject):
+        return model
+    from synprobe.extract.loading import resolve_model
+
+    return "@" + resolve_model(model, trust_remote_code=spec.trust_remote_code).revision
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probing:
+class ProbeJob:
+    """Finds or computes the results of tasks. Of `spec` it reads only where and how to run."""
+
     spec: ProbeSpec
     cache: Cache
-    test_cache: Cache
+    tested: Cache
     workspace: Workspace
     model: str | ModelObject | None = None
-    treebank: TreebankSpec | None = None
+    copies: dict[Cache, Treebank] = field(default_factory=dict)  # of caches that hold no treebank
     force: bool = False
 
-    def records(self) -> list[Record]:
-        runs = self._plan()
-        return self.complete(runs, decode_dev=needs_dev(runs))
+    def records(self, planned: Sequence[Task]) -> list[Record]:
+        store, spec = ResultStore(self.workspace.results_folder), self.spec
+        precision: str | None = spec.precision
+        if precision == "auto":
+            is_cheap = "torch" in sys.modules
+            precision = None if is_cheap else remembered_precision(self.workspace.root, spec.device)
+        tasks, results = self._stored(planned, precision, store) if precision else ([], {})
+        if not tasks or len(results) < len(tasks):
+            from synprobe.hardware import Hardware
 
-    def complete(self, runs: Sequence[Run], *, decode_dev: bool) -> list[Record]:
-        store = ResultStore(self.workspace.results_folder)
-        reusable = () if self.force else runs
-        results = finished_results(reusable, self.spec, store, decode_dev=decode_dev)
+            hardware = Hardware.choose(spec.device, spec.precision)
+            if hardware.precision != precision:
+                remember_precision(self.workspace.root, spec.device, hardware.precision)
+                tasks, results = self._stored(planned, hardware.precision, store)
         if results:
             notice(f"Reusing {len(results)} stored results; --force redoes them.")
-        if missing := [run for run in runs if run.name not in results]:
-            self._supply(tokens=any(run.probe == "nap" or run.setup == "ftd" for run in missing))
-            computed = self._compute(missing, decode_dev=decode_dev)
-            results |= {result.run.name: result for result in computed}
-        return [as_record(results[run.name], store.path(run)) for run in runs]
+        if missing := [task for task in tasks if task.run.name not in results]:
+            with in_use(self.cache.path), in_use(self.tested.path):
+                results |= {r.run.name: r for r in self._compute(missing, hardware)}
+        return [as_record(results[task.run.name], store.path(task.run)) for task in tasks]
 
-    def _plan(self) -> list[Run]:
-        marks = {}
-        if own_objects(self.spec):
-            self._supply(tokens=False)
-            marks = fingerprints(self.spec, self.cache)
-        runs = plan_runs(self.spec, self.cache.manifest, marks)
-        return transferred(runs, self.spec, self.cache.manifest, self.test_cache.manifest)
+    def _stored(
+        self, planned: Sequence[Task], precision: str, store: ResultStore
+    ) -> tuple[list[Task], dict[str, Result]]:
+        tasks = [task.on(self.cache.manifest, precision) for task in planned]
+        found = {} if self.force else {task.run.name: task.finished(store) for task in tasks}
+        return tasks, {name: result for name, result in found.items() if result}
 
-    def _supply(self, *, tokens: bool) -> None:
-        if not self.cache.manifest.holds_treebank:
-            own = supply_treebank(self.cache, as_treebank_spec(self.treebank))
-            if tokens:
-                supply_tokens(self.cache, own, self.model, self.spec.trust_remote_code)
-
-    def _compute(self, runs: Sequence[Run], *, decode_dev: bool) -> Iterator[Result]:
+    def _compute(self, tasks: Sequence[Task], hardware: Any) -> Iterator[Result]:
         # Imported here: stored results need no torch, and only fine-tuning needs transformers.
-        from synprobe.study.linear_runs import run_linear
-        from synprobe.study.nap_runs import run_nap
-        from synprobe.study.session import Session
-        from synprobe.study.tree_runs import run_tree_probes
+        from synprobe.probe.features.splits import Splits
+        from synprobe.study.fitting import run_tasks
 
-        session = Session(self.cache, self.spec, self.workspace, self.test_cache)
-        if linear := [run for run in runs if run.probe == "linear" and run.setup != "ftd"]:
-            yield from run_linear(session, linear, force=self.force)
-        if of_trees := [run for run in runs if run.probe in TREE_PROBES]:
-            yield from run_tree_probes(session, of_trees)
-        if nap := [run for run in runs if run.probe == "nap"]:
-            yield from run_nap(session, nap, decode_dev=decode_dev, force=self.force)
-        if tuned := [run for run in runs if run.setup == "ftd"]:
-            from synprobe.study.finetune_runs import run_finetuning
+        model, trusted = self.cache.manifest.model, self.spec.trust_remote_code
+        if any(task.family.unit == "token" or task.features.setup == "ftd" for task in tasks):
+            for cache, copy in self.copies.items():
+                supply_tokens(cache, copy, self.model, trusted)
 
-            yield from run_finetuning(session, tuned, model=self.model, force=self.force)
+        def live(*wanted: Any) -> Any:
+            from synprobe.extract.loading import LoadedModel
+            from synprobe.study.live import live_features
+
+            loaded = LoadedModel.recorded(model, self.model, trust_remote_code=trusted)
+            return live_features(loaded, model, hardware, *wanted)
+
+        splits = Splits(self.cache, self.tested, hardware, memory=self.spec.memory, live=live)
+        return run_tasks(tasks, splits, self.workspace, force=self.force)

@@ -1,79 +1,93 @@
-"""What a probe spec asks for, and whether that makes sense, whatever a cache holds."""
+"""What a probe spec asks of each family, and whether that makes sense, whatever a cache holds."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from synprobe.errors import SynprobeError
-from synprobe.specs.probing import TREE_PROBES, ProbeSpec
-from synprobe.store.results import Run
-from synprobe.syntax.encodings import DEFAULT_ENCODINGS, Encoding, get_encoding, require_kind
-from synprobe.syntax.transitions import STRATEGIES, Strategy, get_strategy
-from synprobe.syntax.trees import TREE_KINDS, TreeKind
-
-_KIND_OF_PROBE: dict[str, TreeKind] = {
-    "nap": "constituents",
-    **dict.fromkeys(TREE_PROBES, "dependencies"),
-}
+from synprobe.probe.families import FAMILIES, families_of
+from synprobe.probe.family import Family
+from synprobe.probe.measures import Measure
+from synprobe.probe.settings import Request, Settings
+from synprobe.specs.probing import ProbeSpec, flag_of
+from synprobe.specs.values import CACHED_SETUPS
+from synprobe.syntax.trees import Sentence, TreeKind
 
 
-def encodings_of(spec: ProbeSpec, kinds: Sequence[TreeKind]) -> dict[str, Encoding[Any]]:
-    chosen = spec.encodings or [DEFAULT_ENCODINGS[kind] for kind in kinds]
-    return {encoding.name: encoding for encoding in map(get_encoding, chosen)}
+class Asked(NamedTuple):
+    family: Family[Any]
+    setup: str
+    settings: Settings
+    measure: Measure
+    evidence: tuple[str, ...]
 
 
-def strategies_of(spec: ProbeSpec) -> dict[str, Strategy]:
-    return {found.name: found for found in map(get_strategy, spec.strategies or STRATEGIES)}
+def probes_asked(
+    spec: ProbeSpec,
+    kinds: Sequence[TreeKind],
+    treebank: str,
+    sentences: Callable[[], Sequence[Sentence]] = list,
+) -> list[Asked]:
+    """Each probe under each of its setups. No option is ever ignored."""
+    families, read, found = families_of(spec), set[str](), []
+    for setup in spec.setups or ():
+        if not any(setup in family.setups for family in families):
+            raise _misplaced(f"--setup {setup}", lambda family: setup in family.setups)  # noqa: B023
+    for order, family in enumerate(families):
+        for setup in _setups(spec, family):
+            request = Request(
+                spec=spec,
+                kinds=kinds,
+                treebank=treebank,
+                setup=setup,
+                sentences=sentences,
+                read=read,
+            )
+            evidence = [e for e in family.evidence if setup in CACHED_SETUPS and request.option(e)]
+            for number, settings in enumerate(family.settings(request)):
+                measure = family.measure(settings, spec.convention)
+                if measure.kind not in kinds:
+                    raise SynprobeError(
+                        f"--probe {family.name} needs {measure.kind}, but {treebank} holds only "
+                        f"{kinds[0]}"
+                    )
+                found.append(
+                    ((order, number), Asked(family, setup, settings, measure, (*evidence,)))
+                )
+    _require_all_read(spec, families, read)
+    return [asked for _, asked in sorted(found, key=lambda pair: pair[0])]
 
 
-def kind_of(run: Run, spec: ProbeSpec) -> TreeKind:
-    return _KIND_OF_PROBE.get(run.probe) or encodings_of(spec, TREE_KINDS)[str(run.encoding)].kind
+def _setups(spec: ProbeSpec, family: Family[Any]) -> list[str]:
+    setups = [s for s in family.setups if (s in spec.setups if spec.setups else s != "ftd")]
+    if not setups:
+        raise SynprobeError(f"--probe {family.name} has only --setup {', '.join(family.setups)}")
+    if spec.recipe not in family.recipes:
+        raise SynprobeError(f"--probe {family.name} has only --recipe {', '.join(family.recipes)}")
+    return setups
 
 
-def needed_kinds(spec: ProbeSpec) -> set[TreeKind]:
-    of_probes = {_KIND_OF_PROBE[probe] for probe in spec.chosen_probes if probe != "linear"}
-    return of_probes | {encoding.kind for encoding in encodings_of(spec, ()).values()}
+def _require_all_read(spec: ProbeSpec, families: Sequence[Family[Any]], read: set[str]) -> None:
+    def as_given(value: Any) -> Any:
+        return tuple(value) if isinstance(value, list) else value
+
+    for option in sorted(
+        {option for family in FAMILIES.values() for option in family.options} - read
+    ):
+        if as_given(getattr(spec, option)) == getattr(ProbeSpec, option):
+            continue
+        if any(option in family.options for family in families):
+            raise SynprobeError(f"{flag_of(option)} does not apply under this --setup and --recipe")
+        raise _misplaced(flag_of(option), lambda family: option in family.options)  # noqa: B023
+    if spec.pool and all(family.unit == "token" for family in families):
+        raise _misplaced("--pool", lambda family: family.unit == "word")
+    if spec.given is not None and not all(family.gives_bits for family in families):
+        raise _misplaced("--given", lambda family: family.gives_bits)
+    if spec.given is not None and "ftd" in (spec.setups or ()):
+        raise SynprobeError("--given is for frozen vectors, and not for --setup ftd")
 
 
-def check_request(spec: ProbeSpec, kinds: Sequence[TreeKind], treebank: str) -> None:
-    for encoding in encodings_of(spec, kinds).values():
-        require_kind(encoding, kinds, treebank)
-    strategies_of(spec)
-    for probe in spec.chosen_probes:
-        if (kind := _KIND_OF_PROBE.get(probe, kinds[0])) not in kinds:
-            option = "--strategy" if probe == "nap" else f"--probe {probe}"
-            raise SynprobeError(f"{option} needs {kind}, but {treebank} holds only {kinds[0]}")
-    _check_options(spec)
-
-
-def _check_options(spec: ProbeSpec) -> None:
-    """No option is ever ignored."""
-    probes, setups = {*spec.chosen_probes}, {*(spec.setups or ())}
-    nap, of_trees = "nap" in probes, bool(probes & {*TREE_PROBES})
-    searches = (tuple(spec.beams), tuple(spec.scores), spec.shift_pool)
-    has_epochs = spec.recipe == "paper" or "ftd" in setups or probes != {"linear"}
-    refusals = {
-        "--convention collins needs word tags, and NAP's leaves are tokens": (
-            nap and spec.convention == "collins"
-        ),
-        "--pool is for linear probes; NAP reads every token": spec.pool and probes == {"nap"},
-        "--beam, --score and --shift-pool are for NAP; add --strategy": (
-            not nap and searches != (ProbeSpec.beams, ProbeSpec.scores, None)
-        ),
-        "--setup ftd is for --encoding, not --strategy: NAP asks how a model already parses, "
-        "and fine-tuning would teach it the strategy under test": nap and "ftd" in setups,
-        "--setup ftd is for the linear probe alone": "ftd" in setups and "linear" not in probes,
-        "--setup noise is a baseline for NAP; add --strategy": "noise" in setups and not nap,
-        "--epochs does not apply: the standard linear probe runs to convergence": (
-            spec.epochs and not has_epochs
-        ),
-        "--control and --mdl are for the linear probe, with --setup frz or rnd": (
-            (spec.control or spec.mdl) and ("linear" not in probes or setups == {"ftd"})
-        ),
-        "--rank is for --probe structural and depprobe": spec.rank and not of_trees,
-        "--probe structural and depprobe have only --recipe standard": (
-            of_trees and spec.recipe != "standard"
-        ),
-    }
-    for message, applies in refusals.items():
-        if applies:
-            raise SynprobeError(message)
+def _misplaced(option: str, fits: Callable[[Family[Any]], bool]) -> SynprobeError:
+    fitting = [family for family in FAMILIES.values() if fits(family)]
+    selector = fitting[0].selected_by if len(fitting) == 1 else None
+    advice = f"; add {flag_of(selector)}" if selector else ""
+    return SynprobeError(f"{option} is for --probe {', '.join(f.name for f in fitting)}{advice}")

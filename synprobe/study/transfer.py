@@ -1,41 +1,74 @@
 """Train on one cache, and test on another of the same model."""
 
 from collections.abc import Sequence
-
-import msgspec
+from dataclasses import replace
 
 from synprobe.errors import CacheError
-from synprobe.specs.probing import ProbeSpec
-from synprobe.store.manifest import Manifest, is_same_twin
-from synprobe.store.results import Run
-from synprobe.study.requests import check_request, kind_of
+from synprobe.store.cache import Cache
+from synprobe.store.manifest import Manifest, ModelInfo, is_same_twin
+from synprobe.store.workspace import Workspace
+from synprobe.study.tasks import Task
 
 
-def transferred(
-    runs: Sequence[Run], spec: ProbeSpec, trained: Manifest, tested: Manifest
-) -> list[Run]:
-    """The runs with their test split taken from `tested`, once it is known to fit them."""
+def transferred(tasks: Sequence[Task], trained: Manifest, tested: Manifest) -> list[Task]:
+    """The tasks with their test split taken from `tested`, once it is known to fit them."""
     if tested.identity == trained.identity:
-        return list(runs)
+        return list(tasks)
     _require_same_vectors(trained, tested)
-    check_request(spec, tested.treebank.kinds, tested.treebank.name)
-    runs = [run for run in runs if kind_of(run, spec) in tested.treebank.kinds]
-    if not runs:
-        raise CacheError("the two caches hold different kinds of tree")
+    tasks = [task for task in tasks if task.measure.kind in tested.treebank.kinds]
+    if not tasks:
+        raise CacheError(
+            f"the test cache holds only {tested.treebank.kinds[0]}, and the probes give other trees"
+        )
     held = tested.layers_by_feature_set()
-    for run in runs:
-        if run.feature_set and run.layer not in held.get(run.feature_set, ()):
+    for features in (task.features for task in tasks if task.features.feature_set):
+        for layer in {*features.layers} - {*held.get(str(features.feature_set), ())}:
             raise CacheError(
-                f"the test cache does not hold layer {run.layer} of {run.feature_set}; "
+                f"the test cache does not hold layer {layer} of {features.feature_set}; "
                 "add it with `synprobe extract`, or ask for less with --layer and --setup"
             )
-    mark = {"test_cache": tested.identity}
-    return [msgspec.structs.replace(run, settings=run.settings | mark) for run in runs]
+    return [replace(task, test_cache=tested.identity) for task in tasks]
+
+
+def nonce_cache(cache: Cache, workspace: Workspace) -> Cache:
+    """The one that `extract --nonce` made of this cache's test split."""
+
+    def making(manifest: Manifest) -> tuple[object, ...]:
+        return (
+            manifest.model.revision,
+            manifest.spacing,
+            manifest.precision,
+            manifest.pool,
+            manifest.extraction,
+        )
+
+    wanted = cache.manifest.treebank.splits["test"].digest, making(cache.manifest)
+    for other in workspace.caches():
+        if (other.manifest.treebank.nonce_of, making(other.manifest)) == wanted:
+            return other
+    raise CacheError(
+        "--nonce needs the nonce sentences' vectors; repeat the `synprobe extract` with --nonce"
+    )
+
+
+def behave_alike(first: ModelInfo, second: ModelInfo) -> bool:
+    def behaviour(model: ModelInfo) -> tuple[object, ...]:
+        widths = [layer.width for layer in model.layers]
+        return (
+            model.revision,
+            model.causal,
+            model.prefix_ids,
+            model.suffix_ids,
+            model.window,
+            widths,
+        )
+
+    return behaviour(first) == behaviour(second)
 
 
 def _require_same_vectors(trained: Manifest, tested: Manifest) -> None:
     ours, theirs = trained.model, tested.model
-    if msgspec.structs.replace(theirs, name=ours.name) != ours:
+    if not behave_alike(ours, theirs):
         raise CacheError(
             f"the test cache is of {theirs.name} at {theirs.revision[:10]}, and a probe trained "
             f"on {ours.name} at {ours.revision[:10]} cannot read another model's vectors"
@@ -45,5 +78,3 @@ def _require_same_vectors(trained: Manifest, tested: Manifest) -> None:
     for name in trained.twins.keys() & tested.twins.keys():
         if not is_same_twin(trained.twins[name], tested.twins[name]):
             raise CacheError(f"the two caches hold different random models as {name}")
-    if not tested.holds_treebank:
-        raise CacheError("the test cache was shared without its treebank, so it has no gold trees")

@@ -1,6 +1,7 @@
 """Merge-based alignment: a tree over words becomes a tree over a tokenizer's tokens."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from synprobe.syntax.bracket_files import escape_leaf
 from synprobe.syntax.trees import TOP, Bracket, ConstituentTree
@@ -30,5 +31,8 @@ def tree_over_tokens(
     lost = len(tree.brackets) - len(brackets)
     # A tree that is one tagged word has no phrase, and its tokens need a parent.
     brackets = brackets or [Bracket(TOP, 0, len(pieces))]
-    leaves = tuple(map(escape_leaf, pieces))
-    return ConstituentTree(leaves, (TOKEN_TAG,) * len(leaves), tuple(brackets)), lost
+    return replace(bare_tree(pieces), brackets=tuple(brackets)), lost
+
+
+def bare_tree(pieces: Sequence[str]) -> ConstituentTree:
+    return ConstituentTree(tuple(map(escape_leaf, pieces)), (TOKEN_TAG,) * len(pieces), ())

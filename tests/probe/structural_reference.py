@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from synprobe.probe.structural import initial_map
+from synprobe.probe.structural.fit import initial_map
 
 
 def squared_distances(weights, rows):

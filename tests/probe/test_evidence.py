@@ -3,13 +3,15 @@
 import json
 import math
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from synprobe.probe.controls import draw_donors
-from synprobe.probe.online_code import SHARES, online_code
+from synprobe.probe.linear.classifier import Classifier
+from synprobe.probe.linear.controls import draw_donors
+from synprobe.probe.linear.online_code import SHARES, online_code
 from synprobe.probe.training.logistic import fit_heads
 from synprobe.specs.probing import Convergence
 from synprobe.specs.treebank import SPLITS
@@ -19,10 +21,10 @@ from tests.probe.test_linear import matrix_of, relations, source_of, standardise
 def test_a_word_type_has_one_control_label_in_every_split(sample_cache):
     splits = {split: sample_cache("bert").sentences(split) for split in SPLITS}
     words = [word for split in SPLITS for sentence in splits[split] for word in sentence.words]
-    donors = np.concatenate(list(draw_donors(splits, 0).values()))
+    donors = np.concatenate(list(draw_donors(splits, 4_000, 0).values()))
     assert len({*zip(words, donors, strict=True)}) == len({*words})
     assert len({*donors}) > 0.9 * len({*words})
-    assert (donors != np.concatenate(list(draw_donors(splits, 1).values()))).mean() > 0.9
+    assert (donors != np.concatenate(list(draw_donors(splits, 4_000, 1).values()))).mean() > 0.9
 
 
 @pytest.mark.parametrize("memory", [0, 10**9])
@@ -37,9 +39,12 @@ def test_the_online_code_agrees_with_scikit_learn(sample_cache):
     cache = sample_cache("bert")
     head, (train, dev, spectrum) = relations(cache), standardised(cache)
     settings = Convergence(strengths=(0.1,), tolerance=1e-7)
-    sizes, (bits,) = online_code(
-        [head], train, lambda heads, part: fit_heads(heads, part, dev, spectrum, settings), seed=3
-    )
+
+    def fit(heads, part):
+        return [Classifier([f.weights]) for f in fit_heads(heads, part, dev, spectrum, settings)]
+
+    (code,) = online_code([head], SimpleNamespace(vectors=train, fit=fit), seed=3)
+    sizes, (_, *bits) = zip(*code, strict=True)
     rows = matrix_of(train).numpy()
     order = np.random.default_rng(3).permutation(len(train.alignment.sentences))
     ends = sorted({max(1, round(share * len(order))) for share in SHARES})

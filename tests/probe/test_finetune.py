@@ -1,30 +1,29 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import transformers
 
-from synprobe import ProbeSpec
-from synprobe.probe.descent import initial_weights
-from synprobe.probe.features import Pooling
-from synprobe.probe.finetune import FineTuner
-from synprobe.probe.training.checkpoints import Checkpoint
-from synprobe.specs.probing import Descent
-from synprobe.store.workspace import Workspace
-from synprobe.study.live_features import live_features
-from synprobe.study.session import Session
+from synprobe.extract.loading import LoadedModel
+from synprobe.hardware import Hardware
+from synprobe.probe.features import Features
+from synprobe.probe.features.splits import text_of
+from synprobe.probe.linear.finetune import FineTuner
+from synprobe.probe.linear.settings import Descent
+from synprobe.study.live import live_features
 from tests.probe.test_linear import matrix_of, relations, source_of
 from tests.support import relative_error
 
-FIRST = Pooling(pool="first", skip_space_marker=True)
-
 
 def live(cache, model, layer, device="cpu"):
-    spec = ProbeSpec(precision="float32", device=device, batch_tokens=60)
-    session = Session(cache, spec, Workspace())
-    return session, live_features(session, model, layer, FIRST)
+    info, hardware = cache.manifest.model, Hardware.choose(device, "float32")
+    features = Features(
+        cache="", setup="ftd", layer=layer, pool="first", skip_space_marker=True, batch_tokens=60
+    )
+    texts = {split: text_of(cache, split) for split in ("train", "dev")}
+    loaded = LoadedModel.recorded(info, model, trust_remote_code=False)
+    return hardware, live_features(loaded, info, hardware, features, texts)
 
 
 @pytest.mark.parametrize("kind", ["xlmr", "gpt2", "gemma", "t5", "canine"])
@@ -40,20 +39,20 @@ def test_before_training_the_live_encoder_gives_the_cached_vectors(kind, sample_
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_steps_equal_those_of_a_plain_loop_over_the_whole_model(device, sample_cache, tiny_model):
     cache = sample_cache("bert")
-    session, sources = live(cache, tiny_model("bert"), 2, device)
-    head, settings = relations(cache), Descent(rate=1e-3, dropout=0)
-    tuner = FineTuner([head], sources["train"], settings, session.hardware, seed=0)
+    hardware, sources = live(cache, tiny_model("bert"), 2, device)
+    head, settings = relations(cache), Descent(rate=1e-3, encoder_rate=1e-3, dropout=0)
+    tuner = FineTuner([head], sources["train"], settings, hardware, seed=0)
     tuner.train = lambda mode=True: None  # no dropout in the encoder either
-    weights = initial_weights(
-        head, 32, settings, 0, replace(session.hardware, device=torch.device("cpu"))
-    )
+    weights = tuner.heads.classifiers[0].layers[0].detach().cpu().clone().requires_grad_()
     model = transformers.AutoModel.from_pretrained(tiny_model("bert")).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model("bert"))
     parameters = [weights, *model.parameters()]
     optimiser = torch.optim.AdamW(parameters, lr=1e-3, weight_decay=0)
     alignment = cache.alignment("train")
     for batch in (np.arange(20), np.arange(20, 40), np.arange(20)):
-        ours = tuner.step(batch, np.random.default_rng(0), progress=0)
+        ours = float(tuner.gather_gradient(batch, np.random.default_rng(0)))
+        tuner.optimiser.step()
+        tuner.optimiser.zero_grad()
         rows = []
         for number in batch:
             ids = tokenizer(" ".join(cache.sentences("train")[number].words), return_tensors="pt")
@@ -98,19 +97,30 @@ def test_resuming_gives_the_same_result(recipe, ftd, ctrl_c_after_an_epoch, work
     assert not list((workspace / "probes").iterdir())
 
 
-def test_the_standard_recipe_ends_at_the_best_epoch(sample_cache, tiny_model, tmp_path):
-    cache = sample_cache("bert")
-    session, sources = live(cache, tiny_model("bert"), 1)
-    tuner = FineTuner([relations(cache)], sources["train"], Descent(epochs=3), session.hardware, 0)
-    seen = []
+def test_the_standard_recipe_stops_once_dev_has_stalled(ftd):
+    (record,) = json.loads(ftd("--setup", "ftd", "--layer", 0, "--epochs", 99, "--json").out)
+    errors = record["diagnostics"]["dev_error_by_epoch"]
+    gains = [min(errors[:epoch]) - errors[epoch] for epoch in range(1, len(errors))]
+    assert len(errors) < 99 and sum(gain <= 0.1 for gain in gains) == 4 and gains[-1] <= 0.1
 
-    def dev_score(_):
-        seen.append([parameter.detach().clone() for parameter in tuner.parameters()])
-        return [10.0, 30.0, 20.0][len(seen) - 1]
 
-    tuner.fit(Checkpoint(tmp_path / "checkpoint"), dev_score)
-    assert all(map(torch.equal, tuner.parameters(), seen[1]))
-    assert not all(map(torch.equal, tuner.parameters(), seen[2]))
+def test_its_options_leave_the_frozen_probe_beside_it_alone(ftd, cli):
+    options = ("--recipe", "paper", "--layer", 1, "--batch-sentences", 200, "--json")
+    frozen, tuned = json.loads(ftd("--setup", "frz,ftd", *options).out)
+    assert (frozen["settings"]["descent"]["epochs"], frozen["title"]) == (20, "relative")
+    assert tuned["title"] == "relative, --epochs 2 --batch-sentences 200"
+    assert "--epochs 2" in json.loads(ftd("--setup", "frz", *options).out)[0]["title"]
+
+
+def test_a_tuned_model_is_kept_when_asked_and_then_serves_another_decoder(ftd):
+    options = ("--setup", "ftd", "--layer", 1, "--json")
+    (plain,) = json.loads(ftd(*options).out)
+    (kept,) = json.loads(ftd(*options, "--keep-tuned").out)
+    assert plain["kept"] is None and kept["kept"] and plain["test"] == kept["test"]
+    reused = ftd(*options, "--decoder", "greedy", "--keep-tuned")
+    assert "fine-tuning" not in reused.notices
+    refitted = ftd(*options, "--decoder", "greedy", "--force")
+    assert json.loads(reused.out)[0]["test"] == json.loads(refitted.out)[0]["test"]
 
 
 def test_the_table_gains_a_reduction(ftd):
@@ -126,5 +136,7 @@ def test_the_table_gains_a_reduction(ftd):
 
 def test_refusals(ftd):
     assert "name that folder with --model" in ftd("--setup", "ftd", model=None, fails=True).error
-    assert "not those that this cache" in ftd("--setup", "ftd", model="xlmr", fails=True).error
-    assert "not --strategy" in ftd("--setup", "ftd", "--strategy", "top-down", fails=True).error
+    assert "is not of --model" in ftd("--setup", "ftd", model="xlmr", fails=True).error
+    assert (
+        "nap has only --setup" in ftd("--setup", "ftd", "--strategy", "top-down", fails=True).error
+    )

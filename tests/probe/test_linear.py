@@ -4,10 +4,13 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from synprobe.hardware import Hardware
-from synprobe.probe.descent import descend, dropout
-from synprobe.probe.features import CachedFeatures, Pooling, measure
+from synprobe.probe.features import CachedFeatures, Pooling
+from synprobe.probe.features.scaling import measure
+from synprobe.probe.linear.descent import descend
+from synprobe.probe.linear.settings import Descent
+from synprobe.probe.training.dropout import dropout
 from synprobe.probe.training.logistic import Head, Spectrum, fit_heads, predict
-from synprobe.specs.probing import Convergence, Descent
+from synprobe.specs.probing import Convergence
 from tests.support import sentence_rows
 
 CPU = Hardware.choose("cpu", "float32")
@@ -17,7 +20,7 @@ def source_of(cache, split, pool="first", memory=10**9):
     pooling = Pooling(pool=pool, skip_space_marker=True)
     alignment = cache.alignment(split)
     return CachedFeatures(
-        cache, f"frz/{split}/2", alignment, pooling=pooling, hardware=CPU, memory=memory
+        cache, [f"frz/{split}/2"], alignment, pooling=pooling, hardware=CPU, memory=memory
     )
 
 
@@ -41,8 +44,7 @@ def relations(cache):
 def standardised(cache, dtype=torch.float32):
     train, dev = source_of(cache, "train"), source_of(cache, "dev")
     moments, correlation = measure(train, correlation=True)
-    for source in (train, dev):
-        source.standardise(moments, dtype)
+    train, dev = (source.standardised(moments, dtype) for source in (train, dev))
     return train, dev, Spectrum.of(correlation)
 
 
@@ -69,6 +71,18 @@ def test_moments_agree_with_numpy(correlation, sample_cache):
     np.testing.assert_allclose(moments.mean, matrix.mean(0), atol=1e-5)
     np.testing.assert_allclose(moments.deviation, matrix.std(0), rtol=1e-4)
     np.testing.assert_allclose(scaled, np.corrcoef(matrix.T) if correlation else 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("memory", [0, 10**9])
+def test_standardising_leaves_the_raw_vectors_as_they_were(memory, sample_cache):
+    source = source_of(sample_cache("bert"), "train", memory=memory)
+    raw = matrix_of(source)
+    scaled = source.standardised(measure(source, correlation=False)[0], torch.float32)
+    for _ in range(2):
+        torch.testing.assert_close(
+            matrix_of(scaled), (raw - raw.mean(0)) / raw.std(0, correction=0)
+        )
+        assert matrix_of(source).equal(raw)
 
 
 @pytest.mark.parametrize("strength", [3e-2, 1e-3])
@@ -114,7 +128,7 @@ def test_descent_equals_a_plain_torch_loop(sample_cache):
     cache = sample_cache("bert")
     head, train = relations(cache), source_of(cache, "train")
     settings = Descent(epochs=8, batch_sentences=400, dropout=0, rate=0.05)
-    (fit,) = descend([head], train, settings, CPU, seed=3)
+    (fit,) = descend([head], train, train, settings, CPU, seed=3)
 
     start = torch.randn(head.classes, 33, generator=torch.Generator().manual_seed(3)) * 0.02
     layer = torch.nn.Linear(32, head.classes)
@@ -128,7 +142,7 @@ def test_descent_equals_a_plain_torch_loop(sample_cache):
         ).backward()
         torch.nn.utils.clip_grad_norm_(layer.parameters(), 1.0)
         optimiser.step()
-    torch.testing.assert_close(fit.weights[:, :-1], layer.weight.detach(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(fit.layers[0][:, :-1], layer.weight.detach(), atol=1e-3, rtol=0)
 
 
 def test_dropout_keeps_the_mean():

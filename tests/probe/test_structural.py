@@ -10,12 +10,16 @@ from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
 
 from synprobe import score_files
-from synprobe.probe import structural
-from synprobe.probe.distance_trees import distance_correlation, rank_correlations, spanning_heads
-from synprobe.probe.structural import fit_map, paired, tree_distances
-from synprobe.probe.tree_probes import TreeTask
-from synprobe.specs.probing import Structural
-from synprobe.specs.treebank import SPLITS
+from synprobe.probe.features.splits import text_of
+from synprobe.probe.structural import pairs as structural
+from synprobe.probe.structural.distance_trees import (
+    distance_correlation,
+    rank_correlations,
+    spanning_heads,
+)
+from synprobe.probe.structural.family import MapTraining
+from synprobe.probe.structural.fit import fit_map
+from synprobe.probe.structural.pairs import gold_distances, paired, tree_distances
 from synprobe.syntax.metrics import undirected_counts
 from synprobe.syntax.trees import DependencyTree
 from tests.probe.structural_reference import plain_fit, sentence_loss, squared_distances
@@ -94,9 +98,9 @@ def test_uuas_and_dspr_by_hand():
 
 def test_the_fit_follows_the_plain_loop(sample_cache):
     cache = sample_cache("bert")
-    task = TreeTask({split: cache.sentences(split) for split in SPLITS})
+    distances = [gold_distances(text_of(cache, split)) for split in ("train", "dev")]
     train, dev, _ = standardised(cache)
-    inputs = train, dev, (task.distances["train"], task.distances["dev"]), Structural(epochs=3)
+    inputs = train, dev, distances, MapTraining(epochs=3)
     ours, theirs = fit_map(*inputs, CPU, 0), plain_fit(*inputs, 0)
     assert ours[1] == pytest.approx(theirs[1], rel=1e-2)
     assert ours[1][-1] < ours[1][0]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from synprobe import ProbeSpec, run_probes
-from synprobe.probe import features
+from synprobe.probe.features import cached as features
 from synprobe.store.cache import Cache
 from tests.probe.test_linear import source_of
 
@@ -44,4 +44,4 @@ def test_every_sentence_comes_once_and_memory_keeps_to_the_budget(memory, pristi
     assert len(groups) > 1
     assert sorted(number for group in groups for number, _ in group) == list(range(24))
     assert all(rows.equal(expected[number]) for group in groups for number, rows in group)
-    assert sum(rows.nbytes for rows in source._resident.values()) <= memory
+    assert sum(rows.nbytes for rows in source._kept.blocks.values()) <= memory

@@ -1,7 +1,7 @@
 """Gold trees over tokens, and their actions and tokens as numbers."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 
 from synprobe.errors import SynprobeError
-from synprobe.specs.probing import NapRecipe
+from synprobe.probe.features.text import Text
+from synprobe.probe.nap.settings import NapRecipe
+from synprobe.progress import notice
 from synprobe.store.alignment import Indices
-from synprobe.store.cache import Cache
 from synprobe.syntax.token_trees import tree_over_tokens
 from synprobe.syntax.transitions import (
     REDUCE,
@@ -39,13 +40,20 @@ class TokenSplit:
     lost_brackets: int
 
 
-def token_split(cache: Cache, split: str, recipe: NapRecipe) -> TokenSplit:
-    alignment, pieces = cache.alignment(split), cache.pieces(split)
-    ids = np.split(cache.token_ids(split), alignment.first_tokens[1:])
+def sentence_ids(text: Text) -> list[Indices]:
+    return np.split(text.tokens.ids, text.alignment.first_tokens[1:])
+
+
+def token_split(text: Text, recipe: NapRecipe) -> TokenSplit:
+    return text.shared(recipe, lambda: _token_split(text, recipe))
+
+
+def _token_split(text: Text, recipe: NapRecipe) -> TokenSplit:
+    alignment, pieces, ids = text.alignment, text.tokens.pieces, sentence_ids(text)
     spans = np.split(alignment.words[:, ::2], alignment.first_words[1:])
     trees = {}
     word_brackets = lost_brackets = 0
-    for number, sentence in enumerate(cache.sentences(split)):
+    for number, sentence in enumerate(text.sentences):
         assert sentence.constituents is not None
         spelled = [pieces[id_] for id_ in ids[number].tolist()]
         tree, lost = tree_over_tokens(sentence.constituents, spans[number].tolist(), spelled)
@@ -58,9 +66,14 @@ def token_split(cache: Cache, split: str, recipe: NapRecipe) -> TokenSplit:
         lost_brackets += lost
     if not trees:
         raise SynprobeError(
-            f"the {split} split is empty under this recipe, which keeps sentences of "
+            f"a split is empty under this recipe, which keeps sentences of "
             f"{recipe.min_words} to {recipe.max_words} words with at most "
             f"{recipe.max_children} children to a node; use --recipe standard"
+        )
+    if lost_brackets or len(trees) < len(ids):
+        notice(
+            f"The recipe drops {len(ids) - len(trees):,} of a split's {len(ids):,} sentences; "
+            f"aligning with tokens loses {lost_brackets:,} of {word_brackets:,} brackets."
         )
     return TokenSplit(
         trees=trees,
@@ -133,21 +146,15 @@ class Example:
 Examples = dict[int, Example]
 
 
-def number_splits(
-    splits: Mapping[str, TokenSplit], strategy: Strategy
-) -> tuple[Vocabulary, dict[str, Examples]]:
-    derivations = {
-        name: {number: actions_from_tree(tree, strategy) for number, tree in split.trees.items()}
-        for name, split in splits.items()
-    }
-    vocabulary = Vocabulary.of(splits["train"], list(derivations["train"].values()))
-    return vocabulary, {
-        name: {
-            number: Example(
-                vocabulary.action_numbers(actions),
-                vocabulary.token_numbers(split.token_ids[number]),
-            )
-            for number, actions in derivations[name].items()
-        }
-        for name, split in splits.items()
+def learnt_vocabulary(train: TokenSplit, strategy: Strategy) -> Vocabulary:
+    return Vocabulary.of(train, [actions_from_tree(t, strategy) for t in train.trees.values()])
+
+
+def examples_of(split: TokenSplit, strategy: Strategy, vocabulary: Vocabulary) -> Examples:
+    return {
+        number: Example(
+            vocabulary.action_numbers(actions_from_tree(tree, strategy)),
+            vocabulary.token_numbers(split.token_ids[number]),
+        )
+        for number, tree in split.trees.items()
     }

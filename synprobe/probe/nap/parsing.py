@@ -7,9 +7,11 @@ from typing import Any
 
 from torch import Tensor
 
-from synprobe.probe.features import FeatureSource
-from synprobe.probe.nap.data import Examples, TokenSplit
+from synprobe.batching import batches
+from synprobe.probe.features import FeatureSource, Text
+from synprobe.probe.nap.data import sentence_ids
 from synprobe.probe.nap.search import Beam, Derivation, Searcher
+from synprobe.syntax.token_trees import bare_tree
 from synprobe.syntax.transitions import brackets_from_actions, complete_brackets
 from synprobe.syntax.trees import Bracket, ConstituentTree
 
@@ -31,44 +33,40 @@ class Parses:
 def parse_split(
     searcher: Searcher,
     source: FeatureSource,
-    split: TokenSplit,
-    examples: Examples,
+    text: Text,
     beam: Beam,
     advance: Callable[[int], Any],
 ) -> Parses:
+    ids, vocabulary = sentence_ids(text), searcher.vocabulary
+
     def search(job: _Job) -> list[tuple[int, list[Derivation]]]:
         numbers, rows = zip(*job, strict=True)
-        found = searcher.search(rows, [examples[number].tokens for number in numbers], beam)
+        found = searcher.search(rows, [vocabulary.token_numbers(ids[n]) for n in numbers], beam)
         return list(zip(numbers, found, strict=True))
 
     trees = {}
     failed = completed = 0
     hypotheses = _CPU_HYPOTHESES if searcher.hardware.is_cpu else _GPU_HYPOTHESES
-    jobs = _jobs(source, examples, max(1, min(hypotheses // beam.size, _MOST_SENTENCES)))
+    jobs = _jobs(source, max(beam.size, hypotheses // _MOST_SENTENCES), hypotheses)
     with closing(searcher.hardware.map(search, jobs)) as searched:
         for job in searched:
             for number, derivations in job:
-                gold = split.trees[number]
-                brackets = _best_tree(searcher, derivations, len(gold.leaves))
+                tree = bare_tree([text.tokens.pieces[id_] for id_ in ids[number].tolist()])
+                brackets = _best_tree(searcher, derivations, len(tree.leaves))
                 if brackets is None and searcher.grammar:
                     completed += 1
-                    actions = [searcher.vocabulary.actions[a] for a in derivations[0].actions]
-                    top = searcher.vocabulary.top_label
-                    brackets = complete_brackets(actions, len(gold.leaves), top)
+                    actions = [vocabulary.actions[action] for action in derivations[0].actions]
+                    brackets = complete_brackets(actions, len(tree.leaves), vocabulary.top_label)
                 failed += brackets is None
-                trees[number] = replace(gold, brackets=brackets or ())
-                advance(len(gold.leaves))
-    return Parses(
-        trees=[trees[number] for number in split.trees], failed=failed, completed=completed
-    )
+                trees[number] = replace(tree, brackets=brackets or ())
+                advance(len(tree.leaves))
+    return Parses(trees=[trees[n] for n in sorted(trees)], failed=failed, completed=completed)
 
 
-def _jobs(source: FeatureSource, examples: Examples, size: int) -> Iterator[_Job]:
+def _jobs(source: FeatureSource, of_a_sentence: int, hypotheses: int) -> Iterator[_Job]:
     """Sentences of like length, since that is how a source orders them."""
     for group in source.in_order():
-        kept = [(number, rows) for number, rows in group if number in examples]
-        for first in range(0, len(kept), size):
-            yield kept[first : first + size]
+        yield from (group[span] for span in batches([of_a_sentence] * len(group), hypotheses))
 
 
 def _best_tree(

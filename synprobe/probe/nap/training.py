@@ -1,7 +1,7 @@
 """Teacher-forced training with early stopping. Each epoch ends in a checkpoint."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synprobe.errors import SynprobeError
+from synprobe.batching import batches
 from synprobe.hardware import Hardware
-from synprobe.probe.descent import dropout
 from synprobe.probe.features import FeatureSource, Member
 from synprobe.probe.nap.data import Examples, Vocabulary
 from synprobe.probe.nap.network import Network
+from synprobe.probe.nap.settings import NapRecipe, NapTraining
 from synprobe.probe.training.checkpoints import Checkpoint
-from synprobe.progress import progress_bar
-from synprobe.specs.probing import NapRecipe, NapTraining
+from synprobe.probe.training.dropout import dropout
+from synprobe.probe.training.schedules import Plateaus
+from synprobe.probe.training.trainer import train
 
 # Sentences are sorted by length within this many batches: little padding, yet fresh batches.
 _SORTED_BATCHES = 50
@@ -28,7 +29,9 @@ _MOST_ATTENTION_CELLS = 2**24
 
 
 @dataclass(frozen=True)
-class Data:
+class Teaching:
+    """Vectors, with the actions and tokens that they are to predict."""
+
     source: FeatureSource
     examples: Examples
 
@@ -40,10 +43,9 @@ class Data:
 
     def passes(self, batch: Sequence[Member]) -> Iterator[tuple[list[Tensor], list[Any]]]:
         """A batch as network inputs; in parts, if its attention would not fit in memory."""
-        cells = max(self.actions_of(member) * len(member[1]) for member in batch)
-        size = max(1, _MOST_ATTENTION_CELLS // cells)
-        for first in range(0, len(batch), size):
-            part = batch[first : first + size]
+        cells = [self.actions_of(member) * len(member[1]) for member in batch]
+        for span in batches(cells, _MOST_ATTENTION_CELLS):
+            part = batch[span]
             yield [rows for _, rows in part], [self.examples[number] for number, _ in part]
 
 
@@ -67,61 +69,54 @@ def new_optimiser(network: Network, settings: NapTraining) -> torch.optim.Adam:
     )
 
 
-def train(
+def train_network(
     network: Network,
-    training: Data,
-    dev: Data,
+    training: Teaching,
+    dev: Teaching,
     settings: NapTraining,
     hardware: Hardware,
     *,
     seed: int,
-    checkpoint: Checkpoint,
+    checkpoint: Checkpoint | None,
     description: str,
 ) -> list[float]:
     """Leaves the network at its best epoch on dev, and returns each epoch's dev loss."""
-    optimiser = new_optimiser(network, settings)
-    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
-        optimiser, factor=settings.plateau_factor, patience=settings.plateau_patience
+
+    def gradients(epoch: int) -> Iterator[float]:
+        generator = np.random.default_rng([seed, epoch])
+        return epoch_gradients(network, training, settings, hardware, generator)
+
+    def dev_loss() -> float:
+        found = losses(network, dev, hardware, settings.batch_sentences)
+        return found["action_loss"] + settings.token_weight * found["token_loss"]
+
+    schedule = Plateaus(
+        epochs=settings.epochs,
+        fall=settings.plateau_factor,
+        plateau=settings.plateau_patience,
+        patience=settings.patience,
     )
-    history, best = checkpoint.restore(network, optimiser)
-    for loss in history:
-        schedule.step(loss)
-    actions = sum(len(example.actions) for example in training.examples.values())
-    # Early stopping leaves the end open, so the bar counts to the earliest possible one.
-    with progress_bar(
-        description, total=actions, unit="actions", done=len(history) * actions
-    ) as bar:
-        while len(history) < (last := _last_epoch(history, settings)):
-            bar.total = last * actions
-            bar.set_postfix_str(f"epoch {len(history) + 1} of {last} or more", refresh=False)
-            generator = np.random.default_rng([seed, len(history)])
-            train_epoch(network, optimiser, training, settings, hardware, generator, bar.update)
-            found = losses(network, dev, hardware, settings.batch_sentences)
-            history.append(found["action_loss"] + settings.token_weight * found["token_loss"])
-            if not math.isfinite(history[-1]):
-                raise SynprobeError(f"training of {description} diverged; try --recipe standard")
-            if history[-1] == min(history):
-                best = {name: value.clone() for name, value in network.state_dict().items()}
-            schedule.step(history[-1])
-            checkpoint.save(network, optimiser, history, best)
-    network.load_state_dict(best)
-    return history
+    return train(
+        network,
+        new_optimiser(network, settings),
+        schedule,
+        gradients,
+        dev_loss,
+        hardware,
+        description=description,
+        checkpoint=checkpoint,
+        is_slow=True,
+    )
 
 
-def _last_epoch(history: Sequence[float], settings: NapTraining) -> int:
-    best_epoch = history.index(min(history)) + 1 if history else 1
-    return min(best_epoch + settings.patience, settings.epochs)
-
-
-def train_epoch(
+def epoch_gradients(
     network: Network,
-    optimiser: torch.optim.Optimizer,
-    data: Data,
+    data: Teaching,
     settings: NapTraining,
     hardware: Hardware,
     generator: np.random.Generator,
-    advance: Callable[[int], Any],
-) -> None:
+) -> Iterator[float]:
+    done = 0
     # Losses are divided by the size of an average batch, so that all actions weigh the same.
     batch_share = min(settings.batch_sentences / len(data.examples), 1)
     actions = batch_share * sum(len(example.actions) for example in data.examples.values())
@@ -134,13 +129,12 @@ def train_epoch(
                     of_actions, of_tokens = network(rows, examples, drop)
                 gain = of_actions.sum() / actions + settings.token_weight * of_tokens.sum() / tokens
                 (-gain).backward()
-                advance(len(of_actions))
-            optimiser.step()
-            optimiser.zero_grad(set_to_none=False)
+                done += len(examples)
+            yield done / len(data.examples)
 
 
 def _batches(
-    data: Data, members: Sequence[Member], size: int, generator: np.random.Generator
+    data: Teaching, members: Sequence[Member], size: int, generator: np.random.Generator
 ) -> Iterator[list[list[Member]]]:
     """Each batch in parts of like length, one from each stratum. Batches of one length alone
     would pull the probe to and fro, and cost F1."""
@@ -156,7 +150,7 @@ def _batches(
 
 
 @torch.no_grad()
-def losses(network: Network, data: Data, hardware: Hardware, size: int) -> dict[str, float]:
+def losses(network: Network, data: Teaching, hardware: Hardware, size: int) -> dict[str, float]:
     """Teacher-forced nats per action and per token, and the rate of actions never trained on."""
     totals = torch.zeros(2, device=hardware.device)
     known = 0

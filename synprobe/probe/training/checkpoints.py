@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -32,7 +33,7 @@ def load_tensors(path: Path) -> tuple[Weights, Any]:
             raise ValueError("its checksum differs")
         return tensors, json.loads(metadata["synprobe"])
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise SynprobeError(f"{path} is damaged ({error}); train again with --force") from None
+        raise SynprobeError(f"{path} is damaged ({error})") from None
 
 
 def _digest(tensors: Weights) -> str:
@@ -48,8 +49,7 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Weights:
 
 
 class Checkpoint:
-    """All that training needs to go on from the end of an epoch. Randomness is seeded per
-    epoch and schedules are replayed, so neither is stored."""
+    """All that training needs to go on from the end of an epoch."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,22 +58,32 @@ class Checkpoint:
         self,
         model: nn.Module,
         optimiser: torch.optim.Optimizer,
-        history: list[float],
+        generator: np.random.Generator | None,
+        losses: list[float],
         best: Weights,
     ) -> None:
         tensors = prefixed("model/", dict(model.named_parameters())) | prefixed("best/", best)
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= prefixed(f"optimiser/{index}/", state)
-        save_tensors(self.path, tensors, history)
+        save_tensors(self.path, tensors, [losses, generator and generator.bit_generator.state])
 
     def restore(
-        self, model: nn.Module, optimiser: torch.optim.Optimizer
+        self,
+        model: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        generator: np.random.Generator | None,
     ) -> tuple[list[float], Weights]:
-        """Each finished epoch's dev figure, and the best weights so far."""
+        """Each finished epoch's loss, and the best weights so far."""
         if not self.path.exists():
             return [], {}
-        tensors, history = load_tensors(self.path)
-        notice(f"Resuming after epoch {len(history)}.")
+        try:
+            tensors, (losses, draws) = load_tensors(self.path)
+        except SynprobeError as error:
+            notice(f"{error}. Training starts anew.")
+            return [], {}
+        notice(f"Resuming after epoch {len(losses)}.")
+        if generator:
+            generator.bit_generator.state = draws
         with torch.no_grad():
             for name, parameter in model.named_parameters():
                 parameter.copy_(tensors[f"model/{name}"])
@@ -82,7 +92,7 @@ class Checkpoint:
             index, key = name.split("/")
             state.setdefault(int(index), {})[key] = tensor
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-        return history, under("best/", tensors)
+        return losses, under("best/", tensors)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

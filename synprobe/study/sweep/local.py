@@ -1,7 +1,6 @@
 """Run jobs on this machine, each in a process of its own."""
 
 import os
-import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import cloudpickle
 import torch
 
 from synprobe.progress import notice
@@ -96,5 +96,5 @@ def _start(job: Work, log: Path, environment: dict[str, str]) -> subprocess.Pope
         )
     assert process.stdin is not None
     with process.stdin:
-        pickle.dump(job, process.stdin)
+        cloudpickle.dump(job, process.stdin)  # it also carries a family of the user's own
     return process

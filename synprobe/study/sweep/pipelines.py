@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from synprobe.grouping import grouped
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.values import CACHED_SETUPS
 from synprobe.store.files import identity_of
 from synprobe.store.manifest import Manifest, feature_set_name
-from synprobe.store.results import Record, ResultStore, Run, as_record
+from synprobe.store.results import Record, ResultStore, as_record
 from synprobe.store.shards import listed_arrays
 from synprobe.store.workspace import Workspace, short_name
-from synprobe.study.plan import finished_results, grouped, needs_dev, plan_runs
-from synprobe.study.sweep.work import Delete, Extract, Place, Probe, Work, of_cache
-
-# What a job's runs say for themselves. Specs that agree in all else can share jobs.
-_IN_THE_RUNS = ("layers", "setups", "seeds", "probes", "encodings", "strategies", "beams", "scores")
+from synprobe.study.plan import plan_tasks
+from synprobe.study.sweep.work import Delete, Extract, Place, Probe, Work
+from synprobe.study.tasks import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,17 +34,26 @@ class Pipeline:
         self._outline = outline
         self._workspace = workspace
         self._store = ResultStore(workspace.results_folder)
-        self._wanted: list[tuple[ProbeSpec, dict[str, Run]]] = []
+        self._wanted: dict[str, tuple[ProbeSpec, Task]] = {}
 
     def add(self, spec: ProbeSpec) -> None:
         outline = self._outline
         sets = [feature_set_name(s, seed) for s in CACHED_SETUPS for seed in spec.seeds or [0]]
         arrays = outline.planned_arrays(dict.fromkeys(sets, range(len(outline.model.layers))))
-        runs = plan_runs(spec, msgspec.structs.replace(outline, arrays=arrays))
-        rest = replace(spec, **{field: getattr(ProbeSpec, field) for field in _IN_THE_RUNS})
-        if all(rest != known for known, _ in self._wanted):
-            self._wanted.append((rest, {}))
-        next(of for known, of in self._wanted if known == rest).update({r.name: r for r in runs})
+        how = ProbeSpec(
+            memory=spec.memory, device=spec.device, trust_remote_code=spec.trust_remote_code
+        )
+        for task in plan_tasks(spec, msgspec.structs.replace(outline, arrays=arrays)):
+            _, known = self._wanted.get(task.run.name, (how, task))
+            self._wanted[task.run.name] = (
+                how,
+                replace(
+                    task,
+                    evidence=tuple(sorted({*task.evidence, *known.evidence})),
+                    scores_dev=task.scores_dev or known.scores_dev,
+                    keeps_probe=task.keeps_probe or known.keeps_probe,
+                ),
+            )
 
     def place(self) -> Place:
         """With one precision, if any work has been done in one."""
@@ -58,7 +66,10 @@ class Pipeline:
             key=self._outline.identity,
         )
         progress = [
-            (sum(self._store.path(r).exists() for r in self._runs(m)), bool(listed_arrays(path)))
+            (
+                sum(self._store.path(t.run).exists() for _, t in self._tasks(place, m)),
+                bool(listed_arrays(path)),
+            )
             for m, path in zip(place.candidates, place.paths(), strict=True)
         ]
         if not any(max(progress)):
@@ -66,19 +77,20 @@ class Pipeline:
         return replace(place, candidates=[place.candidates[progress.index(max(progress))]])
 
     def records(self) -> list[Record]:
-        found = map(self._store.find, self._runs(self.place().candidates[0]))
+        place = self.place()
+        found = (self._store.find(task.run) for _, task in self._tasks(place, place.candidates[0]))
         return [as_record(result, self._store.path(result.run)) for result in found if result]
 
     def run_count(self) -> int:
-        return len(self._runs(self._outline))
+        return len(self._wanted)
 
     def plan(self, *, shards: int, delete: bool) -> "CachePlan":
         place = self.place()
         probes = list(self._probe_jobs(place))
-        missing = {run.name: run for job in probes for run in job.runs}
+        missing = [task for job in probes for task in job.tasks]
         cache = place.cache()
         held = cache.manifest.arrays if cache else {}
-        layers = _layers_for([*missing.values()])
+        layers = _layers_for(missing)
         if missing and not (layers or cache):  # noise and ftd read no vectors, but need a cache
             layers = {"frz": [0]}
         needed = self._outline.planned_arrays(layers)
@@ -106,29 +118,28 @@ class Pipeline:
             is_new=is_new,
         )
 
-    def _runs(self, manifest: Manifest) -> list[Run]:
-        runs = {name: run for _, wanted in self._wanted for name, run in wanted.items()}
-        return of_cache([*runs.values()], manifest)
+    def _tasks(self, place: Place, outline: Manifest) -> list[tuple[ProbeSpec, Task]]:
+        """Both stages have one precision."""
+        cache, remembered = place.cache(), place.twins(outline)
+        twins = msgspec.json.decode(remembered.read_bytes()) if remembered.exists() else {}
+        manifest = msgspec.structs.replace(
+            outline, twins=twins | (cache.manifest.twins if cache else {})
+        )
+        return [(how, task.on(manifest, outline.precision)) for how, task in self._wanted.values()]
 
     def _probe_jobs(self, place: Place) -> Iterator[Probe]:
-        for spec, wanted in self._wanted:
-            runs = of_cache([*wanted.values()], place.candidates[0])
-            decode_dev = needs_dev(runs)
-            done = finished_results(runs, spec, self._store, decode_dev=decode_dev)
-            for title, group in _job_groups([run for run in runs if run.name not in done]):
-                yield Probe(
-                    name=f"probe {self.name}: {title}, {spec.recipe} recipe",
-                    place=place,
-                    spec=replace(
-                        spec,
-                        encodings=sorted({run.encoding for run in group if run.encoding}),
-                        strategies=sorted({run.strategy for run in group if run.strategy}),
-                    ),
-                    model=str(self._spec.model),
-                    runs=group,
-                    decode_dev=decode_dev,
-                    lock=identity_of([place.key, title, spec.recipe]),
-                )
+        tasks = self._tasks(place, place.candidates[0])
+        missing = [(how, task) for how, task in tasks if not task.finished(self._store)]
+        for group in grouped(missing, lambda pair: (pair[0], _job_title(pair[1]))):
+            title = _job_title(group[0][1])
+            yield Probe(
+                name=f"probe {self.name}: {title}",
+                place=place,
+                spec=group[0][0],
+                model=str(self._spec.model),
+                tasks=[task for _, task in group],
+                lock=identity_of([place.key, title]),
+            )
 
     def _extract_specs(self, place: Place, layers: dict[str, list[int]]) -> Iterator[ExtractSpec]:
         precision = place.candidates[0].precision if len(place.candidates) == 1 else "auto"
@@ -154,23 +165,20 @@ class CachePlan:
     is_new: bool
 
 
-def _layers_for(runs: Sequence[Run]) -> dict[str, list[int]]:
+def _layers_for(tasks: Sequence[Task]) -> dict[str, list[int]]:
     return {
-        name: sorted({run.layer for run in group if run.layer is not None})
-        for group in grouped(runs, "feature_set")
-        if (name := group[0].feature_set)
+        name: sorted({layer for task in group for layer in task.features.layers})
+        for group in grouped(tasks, lambda task: task.features.feature_set)
+        if (name := group[0].features.feature_set)
     }
 
 
-def _job_groups(runs: Sequence[Run]) -> Iterator[tuple[str, list[Run]]]:
-    """Quick probes share one job. NAP gets one for each layer, and fine-tuning for each run."""
-    if quick := [run for run in runs if run.probe != "nap" and run.setup != "ftd"]:
-        yield "word-level probes", quick
-    for group in grouped((run for run in runs if run.probe == "nap"), "feature_set", "layer"):
-        first = group[0]
-        yield (
-            f"NAP {first.feature_set} layer {first.layer}" if first.feature_set else "NAP noise",
-            group,
-        )
-    for run in (run for run in runs if run.setup == "ftd"):
-        yield f"ftd {run.encoding} layer {run.layer} seed {run.seed}", [run]
+def _job_title(task: Task) -> str:
+    """Quick probes share one job. A slow one gets one for each layer, and ftd for each run."""
+    features, what = task.features, "word-level probes"
+    if features.setup == "ftd":
+        what = f"ftd {task.title} layer {features.layer} seed {task.seed}"
+    elif task.family.is_slow:
+        layer = "" if features.layer is None else f" layer {features.layer}"
+        what = f"{task.family.name} {features.feature_set or features.setup}{layer}"
+    return f"{what}, {task.recipe} recipe"

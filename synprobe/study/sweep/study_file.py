@@ -16,7 +16,7 @@ from synprobe.specs.treebank import TreebankSpec
 from synprobe.specs.values import select_layers
 from synprobe.store.files import slug
 from synprobe.store.shards import MAX_SHARDS
-from synprobe.study.requests import check_request
+from synprobe.study.requests import probes_asked
 from synprobe.syntax.published import is_published_name
 from synprobe.syntax.text_files import read_text
 from synprobe.syntax.trees import TREE_KINDS
@@ -42,12 +42,19 @@ class _Grid(Struct, kw_only=True):
     setups: _Names | None = None
     probes: _Names | None = None
     encodings: _Names | None = None
+    tags: _Names | None = None
     strategies: _Names | None = None
     scores: _Names | None = None
     beams: _Numbers | None = None
     seeds: _Numbers | None = None
     control: bool | None = None
     mdl: bool | None = None
+    decoder: str | None = None
+    hidden: int | None = None
+    given: int | None = None
+    train_sentences: _Numbers | None = None
+    batch_sentences: int | None = None
+    keep_tuned: bool | None = None
     rank: int | None = None
     epochs: int | None = None
     shift_pool: int | None = None
@@ -70,6 +77,7 @@ class _Treebank(Struct, kw_only=True):
     charset: str | None = None
     split_seed: int | None = None
     max_sentences: int | None = None
+    skip_faulty: bool | None = None
 
 
 class _Extraction(Struct, kw_only=True):
@@ -185,7 +193,7 @@ def _probe_specs(grid: _Grid, common: _Table) -> list[ProbeSpec]:
     recipes: list[Any] = grid.recipes or [ProbeSpec.recipe]
     specs = [ProbeSpec(**options, recipe=recipe) for recipe in recipes]
     for spec in specs:
-        check_request(spec, TREE_KINDS, "")
+        probes_asked(spec, TREE_KINDS, "")
     return specs
 
 

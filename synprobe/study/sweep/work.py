@@ -4,22 +4,21 @@ import pickle
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
 from synprobe.store.cache import Cache
+from synprobe.store.files import to_json, write_whole
 from synprobe.store.manifest import Manifest
 from synprobe.store.removal import remove_cache
-from synprobe.store.results import Run
 from synprobe.store.workspace import Workspace
 from synprobe.store.writer import locked
-from synprobe.study.probing import Probing
+from synprobe.study.probing import ProbeJob
+from synprobe.study.tasks import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +35,10 @@ class Place:
     def claim(self) -> Path:
         """Exists if a sweep made the cache. No other cache is ever deleted."""
         return Workspace(self.workspace).sweeps_folder / "made" / self.key
+
+    def twins(self, manifest: Manifest) -> Path:
+        """A record of the cache's twins, which are part of its runs' keys and may outlive it."""
+        return Workspace(self.workspace).sweeps_folder / "twins" / f"{manifest.identity}.json"
 
     def paths(self) -> list[Path]:
         return [Workspace(self.workspace).cache_path(m, self.backend) for m in self.candidates]
@@ -84,19 +87,18 @@ class Extract(Work):
 class Probe(Work):
     spec: ProbeSpec
     model: str
-    runs: Sequence[Run]
-    decode_dev: bool
+    tasks: Sequence[Task]
     lock: str  # shared by all jobs that could write the same results
 
     def do(self) -> None:
         cache, workspace = self.place.cache(), Workspace(self.place.workspace)
         if cache is None:
             raise CacheError("the cache is gone, or its treebank has changed; run the sweep again")
-        probing = Probing(
-            spec=self.spec, cache=cache, test_cache=cache, workspace=workspace, model=self.model
-        )
+        write_whole(self.place.twins(cache.manifest), to_json(cache.manifest.twins))
+        spec = replace(self.spec, precision=cache.manifest.precision)
+        job = ProbeJob(spec=spec, cache=cache, tested=cache, workspace=workspace, model=self.model)
         with locked(workspace.sweeps_folder / "locks" / self.lock):
-            probing.complete(of_cache(self.runs, cache.manifest), decode_dev=self.decode_dev)
+            job.records(self.tasks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,10 +108,6 @@ class Delete(Work):
             if path.exists():
                 remove_cache(path, workspace=self.place.workspace)
         self.place.claim.unlink(missing_ok=True)
-
-
-def of_cache(runs: Sequence[Run], manifest: Manifest) -> list[Run]:
-    return [msgspec.structs.replace(run, cache=manifest.identity) for run in runs]
 
 
 def do_piped_work() -> None:

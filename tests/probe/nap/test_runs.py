@@ -47,8 +47,8 @@ def test_a_new_beam_or_layer_retrains_nothing_else(nap, monkeypatch):
     common = ("--strategy", "top-down", "--epochs", 1, "--setup", "frz,noise", "--score", "joint")
     first = nap(*common, "--layer", 1, "--beam", 3)
     trained = []
-    epoch = training.train_epoch
-    monkeypatch.setattr(training, "train_epoch", lambda *a: (trained.append(1), epoch(*a)))
+    epoch = training.epoch_gradients
+    monkeypatch.setattr(training, "epoch_gradients", lambda *a: (trained.append(1), epoch(*a))[1])
     again = nap(*common, "--layer", 1, "--beam", 4)
     assert not trained
     assert again[0]["diagnostics"]["action_loss"] == first[0]["diagnostics"]["action_loss"]

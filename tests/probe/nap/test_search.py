@@ -10,8 +10,8 @@ from synprobe.probe.nap.data import SHIFT_ID, Example, Vocabulary
 from synprobe.probe.nap.layout import rounded
 from synprobe.probe.nap.masks import Grammar
 from synprobe.probe.nap.search import Beam, Searcher
+from synprobe.probe.nap.settings import NAP_RECIPES, NapSize
 from synprobe.probe.nap.training import new_network
-from synprobe.specs.probing import NAP_RECIPES, NapSize
 from synprobe.syntax.transitions import (
     REDUCE,
     SHIFT,

@@ -1,0 +1,11 @@
+from .cached import CachedFeatures as CachedFeatures
+from .naming import Features as Features
+from .source import Block as Block
+from .source import FeatureSource as FeatureSource
+from .source import Member as Member
+from .source import Moments as Moments
+from .source import Pooling as Pooling
+from .source import joined as joined
+from .source import member_batches as member_batches
+from .text import Data as Data
+from .text import Text as Text

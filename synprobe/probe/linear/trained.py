@@ -1,0 +1,68 @@
+"""A fitted classifier of words."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from synprobe.probe.family import Assessment, Prediction, TrainedProbe
+from synprobe.probe.features import Data, FeatureSource, Text
+from synprobe.probe.features.scaling import scaled_by
+from synprobe.probe.linear.classes import Classes
+from synprobe.probe.linear.classifier import Classifier, gold_log_probabilities, log_probabilities
+from synprobe.probe.linear.settings import LabelSettings
+from synprobe.store.alignment import Indices
+
+ScoreBlocks = Iterator[tuple[Indices, list[np.ndarray]]]
+
+
+class LabelProbe(TrainedProbe[LabelSettings]):
+    @cached_property
+    def classes(self) -> Classes:
+        return Classes.kept(self.settings, self.labels)
+
+    @abstractmethod
+    def log_probabilities(self, vectors: FeatureSource, words: Text) -> ScoreBlocks:
+        """Per block: its sentences, and each head's [words, classes]."""
+
+    def predict(self, vectors: FeatureSource, words: Text) -> Prediction:
+        trees: list[Any] = [None] * len(words.sentences)
+        known, repaired = list(self.classes.of_heads.values()), 0
+        for numbers, scores in self.log_probabilities(vectors, words):
+            sentences = [words.sentences[number] for number in numbers]
+            decoded = self.classes.labelling.decode(known, scores, sentences)
+            repaired += decoded.repaired
+            for number, tree in zip(numbers, decoded.trees, strict=True):
+                trees[number] = tree
+        return Prediction(trees, {"repaired_tree_rate": 100 * repaired / len(trees)})
+
+    def assess(self, test: Data) -> Assessment:
+        text, labelling = test.text, self.classes.labelling
+        blocks = self.log_probabilities(test.vectors, text)
+        nats = gold_log_probabilities(blocks, test.vectors, self.classes.targets(text))
+        labelled = self.classes.labels(text).labelled
+        unseen = np.isnan(nats).any(0)[labelled].sum() / max(labelled.sum(), 1)
+        ceiling = text.shared(("ceiling", labelling.key), lambda: labelling.ceiling(text.sentences))
+        bits = np.add.reduceat(np.nansum(nats, 0), text.alignment.first_words) / -math.log(2)
+        return Assessment(
+            diagnostics={"ceiling": ceiling, "unseen_label_rate": float(100 * unseen)},
+            bits=bits.round(3).tolist(),
+        )
+
+
+class LinearProbe(LabelProbe):
+    """Its weights are `PART.weight` and `PART.bias` for each part of a label, with a row for each
+    of `labels["classes"][PART]`; and the `scaling` that comes before them."""
+
+    @cached_property
+    def classifiers(self) -> list[Classifier]:
+        return [Classifier.kept(self.weights, head) for head in self.classes.of_heads]
+
+    def scaled(self, vectors: FeatureSource) -> FeatureSource:
+        return scaled_by(self.weights, vectors, self.resources.hardware.dtype)
+
+    def log_probabilities(self, vectors: FeatureSource, words: Text) -> ScoreBlocks:
+        return log_probabilities(self.classifiers, self.scaled(vectors))

@@ -1,0 +1,91 @@
+"""The NAP family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
+
+from synprobe.errors import SynprobeError
+from synprobe.probe.family import Family, TrainedProbe
+from synprobe.probe.measures import Measure
+from synprobe.probe.nap.settings import NAP_RECIPES, NapSettings
+from synprobe.probe.settings import Own, Request
+from synprobe.store.files import identity_of
+from synprobe.syntax.transitions import STRATEGIES, Strategy, get_strategy, node_shapes
+from synprobe.syntax.trees import Sentence
+
+if TYPE_CHECKING:
+    from synprobe.probe.features import Data, Text
+    from synprobe.probe.training.resources import Resources
+
+
+class OverTokens(Measure):
+    @property
+    def name(self) -> str:
+        return f"token-level {super().name}"
+
+
+class Nap(Family[NapSettings]):
+    name = "nap"
+    settings_type = NapSettings
+    tree_kind = "constituents"
+    unit = "token"
+    options = ("strategies", "beams", "scores", "shift_pool", "epochs", "batch_sentences")
+    selected_by = "strategies"
+    recipes = ("standard", "paper")
+    setups = ("frz", "rnd", "noise")
+    is_slow = True
+
+    def settings(self, request: Request) -> Iterator[NapSettings]:
+        if request.spec.convention == "collins":
+            raise SynprobeError("--convention collins needs word tags, and NAP's leaves are tokens")
+        recipe = NAP_RECIPES[request.spec.recipe]
+        training, altered = request.training(recipe.training)
+        beams, scores = sorted({*request.option("beams")}), request.option("scores")
+        pool = request.option("shift_pool")
+        for choice in request.option("strategies") or STRATEGIES:
+            strategy = get_strategy(choice)
+            own = None if isinstance(choice, str) else _own(strategy, request.sentences())
+            for beam, score in product(beams, scores):
+                yield NapSettings(
+                    strategy=strategy.name,
+                    fit=replace(recipe, training=training),
+                    beam=beam,
+                    score=score,
+                    shift_pool=pool or max(beam // 10, min(beam, 10)),
+                    own=own,
+                    altered=altered,
+                )
+
+    def fit(
+        self, settings: Sequence[NapSettings], train: Data, dev: Data, resources: Resources
+    ) -> list[TrainedProbe[NapSettings]]:
+        from synprobe.probe.nap.trained import fit_nap
+
+        return [fit_nap(one, train, dev, resources) for one in settings]
+
+    def probe_type(self, settings: NapSettings) -> type[TrainedProbe[NapSettings]]:
+        from synprobe.probe.nap.trained import NapProbe
+
+        return NapProbe
+
+    def title(self, settings: NapSettings) -> str:
+        return f"NAP {settings.strategy}, {settings.score} score, beam {settings.beam}"
+
+    def measure(self, settings: NapSettings, convention: str) -> Measure:
+        return OverTokens(self.tree_kind, convention)
+
+    def gold(self, settings: NapSettings, text: Text) -> Mapping[int, Sentence]:
+        from synprobe.probe.nap.data import token_split
+
+        trees = token_split(text, settings.fit).trees
+        return {n: Sentence(words=tree.leaves, constituents=tree) for n, tree in trees.items()}
+
+
+def _own(strategy: Strategy, sentences: Sequence[Sentence]) -> Own:
+    shapes = {shape for s in sentences for shape in node_shapes(s.tree("constituents"))}
+    # Tokens add children and height to the nodes above words.
+    tried = {(c + more, h, d) for c, h, d in shapes for more in range(-c + 1, 20)}
+    return Own(strategy, identity_of([int(strategy.opens_after(*s)) for s in sorted(tried)]))

@@ -1,0 +1,65 @@
+"""NAP's settings, and its two recipes."""
+
+from dataclasses import dataclass, field
+
+from synprobe.probe.settings import Settings
+from synprobe.specs.probing import NapSize as NapSize
+from synprobe.specs.treebank import MAX_SENTENCE_WORDS
+from synprobe.syntax.transitions import Strategy, get_strategy
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapTraining:
+    rate: float = 1e-3
+    weight_decay: float = 1e-5
+    batch_sentences: int = 32
+    dropout: float = 0.1
+    token_weight: float = 0.1
+    epochs: int = 100
+    patience: int = 5
+    plateau_factor: float = 0.5
+    plateau_patience: int = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapRecipe:
+    standardise: bool
+    masked: bool
+    token_classes: int
+    min_words: int = 1
+    max_words: int = MAX_SENTENCE_WORDS
+    max_children: int | None = None
+    size: NapSize = field(default_factory=NapSize)
+    training: NapTraining = NapTraining()
+
+
+NAP_RECIPES = {
+    "standard": NapRecipe(standardise=True, masked=True, token_classes=32),
+    "paper": NapRecipe(
+        standardise=False,
+        masked=False,
+        token_classes=1,
+        min_words=10,
+        max_words=128,
+        max_children=10,
+    ),
+}
+
+
+class NapSettings(Settings, frozen=True, kw_only=True):
+    decoding = ("beam", "score", "shift_pool")
+
+    strategy: str
+    fit: NapRecipe
+    beam: int = 1
+    score: str = "joint"
+    shift_pool: int = 1
+
+    @property
+    def oracle(self) -> Strategy:
+        return get_strategy(self.own.value if self.own else self.strategy)
+
+    def described(self) -> dict[str, object]:
+        values = super().described()
+        fit: dict[str, object] = values.pop("fit")
+        return values | fit

@@ -1,0 +1,160 @@
+"""From a trained probe to a stored result. Every family is scored here, in one way."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from synprobe.grouping import grouped
+from synprobe.probe.family import Prediction, TrainedProbe
+from synprobe.probe.features import Data
+from synprobe.probe.features.splits import Splits
+from synprobe.store.files import digest, versions, write_whole
+from synprobe.store.results import Conditional, Result, ResultStore, Sample
+from synprobe.study.tasks import Task
+from synprobe.syntax.metrics import Counts
+from synprobe.syntax.trees import Sentence
+
+Fitted = tuple[Task, TrainedProbe[Any], Mapping[str, Data]]
+
+
+class Scorer:
+    def __init__(self, splits: Splits, store: ResultStore, *, force: bool) -> None:
+        self._splits, self._store, self._force = splits, store, force
+        self._versions = versions("torch", "numpy")
+
+    def results(self, runs: Sequence[Fitted], fitting_seconds: float) -> Iterator[Result]:
+        for group in grouped(runs, lambda run: (run[0].features, run[0].seed, run[0].evidence)):
+            started, (first, _, data) = time.perf_counter(), group[0]
+            probes = [probe for _, probe, _ in group]
+            weighed = {e: first.family.weigh(e, probes, data, first.seed) for e in first.evidence}
+            shared = fitting_seconds / len(runs) + (time.perf_counter() - started) / len(group)
+            for index, (task, probe, _) in enumerate(group):
+                # Asking for one kind of evidence does not lose the other.
+                earlier = None if self._force else self._store.find(task.run)
+                evidence = {name: getattr(earlier, name, None) for name in task.family.evidence}
+                evidence |= {name: found[index] for name, found in weighed.items()}
+                yield self._save(task, probe, data, evidence, time.perf_counter() - shared)
+
+    def _save(
+        self,
+        task: Task,
+        probe: TrainedProbe[Any],
+        data: Mapping[str, Data],
+        evidence: dict[str, Any],
+        started: float,
+    ) -> Result:
+        family, measure, hardware, dev = task.family, task.measure, self._splits.hardware, None
+        if task.scores_dev:
+            gold, predicted = _predict(task, probe, data["dev"])
+            dev = measure.evaluate(gold, predicted.trees).headline.f1
+        gold, predicted = _predict(task, probe, data["test"])
+        evaluation, assessment = measure.evaluate(gold, predicted.trees), probe.assess(data["test"])
+        manifest, tested = self._splits.cache.manifest, self._splits.tested.manifest
+        model, other = manifest.model, tested.treebank if self._splits.is_transfer else None
+        infos = [tested.treebank.splits[part] for part in self._splits.test_parts]
+        gold_file, gold_digest = self._gold_file(task, data["test"], gold)
+        result = Result(
+            run=task.run,
+            title=task.title,
+            unit=family.unit,
+            directed=family.directed,
+            fit=task.fit,
+            model=model.name,
+            revision=model.revision,
+            checkpoint=model.checkpoint,
+            step=model.step,
+            causal=model.causal,
+            incremental=model.causal if family.unit == "token" else None,
+            treebank=manifest.treebank.name,
+            treebank_source=manifest.treebank.source,
+            test_treebank=other.name if other else None,
+            test_source=other.source if other else None,
+            # Gold trees over tokens depend on the tokenizer and the recipe.
+            test_digest=infos[0].digest
+            if family.unit == "word" and len(infos) == 1
+            else gold_digest,
+            synthetic=manifest.treebank.synthetic and tested.treebank.synthetic,
+            sample=data["train"].text.shared(
+                ("sample", family.name, task.recipe), lambda: self._sample(task, data)
+            ),
+            dev=dev,
+            test=evaluation.headline.f1,
+            ci=evaluation.headline.interval(),
+            scores=evaluation.scores | assessment.scores,
+            diagnostics={
+                **probe.diagnostics,
+                **predicted.diagnostics,
+                **assessment.diagnostics,
+                "unknown_token_rate": 100
+                * sum(i.unknown_words for i in infos)
+                / sum(i.words for i in infos),
+                "training_sentences": len(data["train"].text.sentences),
+                "device": hardware.device.type,
+                "precision": hardware.precision,
+            },
+            analyses=measure.analyse(gold, predicted.trees),
+            conditional=self._conditional(task, assessment.bits, data["test"]),
+            bits=assessment.bits,
+            counts=[tuple(row) for row in evaluation.headline.rows.tolist()],
+            predictions=task.run.name + measure.suffix,
+            gold=gold_file,
+            kept=f"{task.fit}.safetensors" if task.keeps_probe else None,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            versions=self._versions,
+            seconds=round(time.perf_counter() - started, 3),
+            **evidence,
+        )
+        self._store.save(result, {result.predictions: measure.format(gold, predicted.trees)})
+        return result
+
+    def _gold_file(self, task: Task, test: Data, gold: Sequence[Sentence]) -> tuple[str, str]:
+        """Its name and digest. Stored with the results, which may outlive their cache."""
+
+        def write() -> tuple[str, str]:
+            text = task.measure.format(gold, task.measure.wanted(gold)).encode()
+            name = f"gold-{digest(text)[:16]}{task.measure.suffix}"
+            write_whole(self._store.folder / name, text)
+            return name, digest(text)
+
+        return test.text.shared(("gold", task.measure, task.family.name, task.recipe), write)
+
+    def _sample(self, task: Task, data: Mapping[str, Data]) -> Sample:
+        texts = {split: of.text for split, of in data.items()}
+        kept = {split: task.family.gold(task.settings, text) for split, text in texts.items()}
+        words = {s: [texts[s].sentences[number].words for number in kept[s]] for s in texts}
+        trained = {*words["train"]}
+        origins = {
+            s: how for s, how in self._splits.cache.manifest.treebank.origins.items() if s != "test"
+        }
+        if how := self._splits.tested.manifest.treebank.origins.get("test"):
+            is_whole = len(self._splits.test_parts) > 1
+            if how := how.partition("; ")[2] if is_whole else how:
+                origins["test"] = "all sentences, thinned" if is_whole else how
+        return Sample(
+            sentences={split: len(sentences) for split, sentences in words.items()},
+            words={split: sum(map(len, sentences)) for split, sentences in words.items()},
+            also_in_train={s: sum(map(trained.__contains__, words[s])) for s in ("dev", "test")},
+            origins=origins,
+        )
+
+    def _conditional(self, task: Task, bits: list[float] | None, test: Data) -> Conditional | None:
+        if task.features.given is None:
+            return None
+        alone, words = self._store.find(task.alone.run), test.text.alignment.word_counts
+        assert alone is not None and alone.bits is not None and bits is not None
+        gained = Counts(np.stack([np.subtract(alone.bits, bits) / 100, words, words], axis=1))
+        return Conditional(
+            given=task.features.given,
+            test_alone=alone.test,
+            bits_gained=gained.f1,
+            ci=gained.interval(),
+        )
+
+
+def _predict(task: Task, probe: TrainedProbe[Any], data: Data) -> tuple[list[Sentence], Prediction]:
+    gold = task.family.gold(task.settings, data.text)
+    scored = data.select(np.array([*gold]))
+    return [*gold.values()], probe.predict(scored.vectors, scored.text.without_gold)
