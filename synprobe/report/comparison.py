@@ -148,8 +148,9 @@ def format_comparison(comparison: Comparison) -> str:
         text = f"{comparison.scores[number]:6.2f}  {side['name']}"
         if "result" in side:
             seeds = comparison.seeds[number]
-            model, setup = next(stored)["model_label"], at_layer(side["setup"], side["layer"])
-            text += f"  ({model}, {side['title']}, {setup}, {side['recipe']} recipe"
+            shown, setup = next(stored), at_layer(side["setup"], side["layer"])
+            text += f"  ({shown['model_label']}, {shown['probe_label']}, {setup}, "
+            text += f"{side['recipe']} recipe"
             text += f", mean of {seeds} seeds)" if seeds > 1 else ")"
         if comparison.gaps and comparison.baselines:
             text += f", {comparison.gaps[number]:+.2f} against {comparison.baselines[number]}"

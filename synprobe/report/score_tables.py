@@ -61,12 +61,12 @@ def _title(series: Series) -> str:
 def format_result_list(records: Sequence[Record]) -> str:
     """A row for each, with its own settings wherever two would look alike."""
     shown = labelled(records)
-    names = ("model_label", "treebank_label", "title", "recipe", "setup")
+    names = ("model_label", "treebank_label", "probe_label", "recipe", "setup")
     for alike in grouped_by(shown, lambda record: [record[key] for key in names]):
         ways = grouped_by(alike, conditions)
         for way, variant in zip(ways, variants([way[0] for way in ways]), strict=True):
             for record in way:
-                record["title"] = with_variant(record["title"], variant)
+                record["probe_label"] = with_variant(record["probe_label"], variant)
     table = Table.of("", map(_listed, shown))
     rows = format_columns([table.headings, *table.formatted()], left=6)
     return "\n".join([rows, *(f"Mind: {printable(note)}." for note in table.notes)])
@@ -80,7 +80,7 @@ def _listed(record: Record) -> Row:
         "name": record["name"],
         "model": record["model_label"],
         "treebank": record["treebank_label"],
-        "probe": record["title"],
+        "probe": record["probe_label"],
         "recipe": record["recipe"],
         "setup": record["feature_set"] if is_borrowed else record["setup"],
         **{key: record[key] for key in ("layer", "seed", "dev", "test")},

@@ -96,7 +96,7 @@ class Series:
 
     @property
     def probe(self) -> str:
-        return str(self.first["title"])
+        return str(self.first["probe_label"])
 
     @property
     def probe_and_variant(self) -> str:

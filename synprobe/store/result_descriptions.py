@@ -57,7 +57,8 @@ def model_of(record: Record) -> KnownModel:
 
 
 def labelled(records: Iterable[Record]) -> list[Record]:
-    """Copies with a `model_label` and a `treebank_label`, which no namesake shares."""
+    """Copies with a `model_label` and a `treebank_label`, which no namesake shares, and a
+    `probe_label`: the title, and a warning where the model saw the words still to come."""
     records = list(records)
     roots = {Path(record["result"]).absolute().parents[1] for record in records}
 
@@ -86,6 +87,7 @@ def labelled(records: Iterable[Record]) -> list[Record]:
         | {
             "model_label": models.get((model_of(record).full_name, record["revision"]), "?"),
             "treebank_label": treebank(record),
+            "probe_label": record["title"] + ", non-incremental" * (record["incremental"] is False),
         }
         for record in records
     ]

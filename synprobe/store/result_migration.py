@@ -30,7 +30,7 @@ def completed(fields: dict[str, Any], path: Path) -> dict[str, Any]:
     written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     new = {
         "run": run | {"settings": _settings(run), "decoder": run["encoding"] and "greedy"},
-        "title": _title(run, fields["incremental"]),
+        "title": _title(run),
         "unit": "token" if is_nap else "word",
         "directed": run["probe"] != "structural",
         "fit": _fit(run),
@@ -44,11 +44,10 @@ def completed(fields: dict[str, Any], path: Path) -> dict[str, Any]:
     return fields | new
 
 
-def _title(run: dict[str, Any], incremental: bool | None) -> str:
+def _title(run: dict[str, Any]) -> str:
     if run["probe"] != "nap":
         return str(run["encoding"] or _TITLES.get(run["probe"], run["probe"]))
-    sight = "" if incremental else ", non-incremental"
-    return f"NAP {run['strategy']}, {run['score']} score, beam {run['beam']}{sight}"
+    return f"NAP {run['strategy']}, {run['score']} score, beam {run['beam']}"
 
 
 def _settings(run: dict[str, Any]) -> dict[str, Any]:

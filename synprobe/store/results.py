@@ -213,7 +213,6 @@ def kept_path(result: Result, path: Path) -> Path | None:
 
 def as_record(result: Result, path: Path) -> Record:
     """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
-    result = _completed(result, path)
     slim = msgspec.structs.replace(result, counts=[], bits=None)
     fields: Record = msgspec.json.decode(msgspec.json.encode(slim))
     for key in ("format", "counts", "bits", "checksums"):
@@ -252,7 +251,7 @@ def decode_result(content: bytes, source: object) -> Result:
 
 
 def _completed(result: Result, path: Path) -> Result:
-    if result.title:
+    if result.version > 1 or result.title:  # an export holds format 1 already completed
         return result
     from synprobe.store.result_migration import completed
 

@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from synprobe import SynprobeError
+from synprobe.report.score_tables import format_result_list
 from synprobe.store.results import ResultStore, read_result
 from synprobe.syntax.metrics import FEWEST_SENTENCES, Counts, paired_test
 from tests.report.built import RELEASED, run_of, store_released, store_result
@@ -24,7 +25,7 @@ def test_a_released_result_keeps_all_but_an_interval_from_too_few_sentences():
 def test_released_results_gain_what_their_probe_implied(workspace):
     kept = {"trained_probe": "p.safetensors"}
     nap = store_released(workspace, run=NAP, incremental=False, diagnostics=kept)
-    assert nap["title"] == "NAP top-down, joint score, beam 10, non-incremental"
+    assert "NAP top-down, joint score, beam 10, non-incremental" in format_result_list([nap])
     assert (nap["unit"], nap["kept"]) == ("token", str(workspace / "probes/p.safetensors"))
     assert not store_released(workspace, run={"probe": "structural", "encoding": None})["directed"]
     assert "overlap, thinning and drawn splits not recorded" in nap["caveats"]
