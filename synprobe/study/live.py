@@ -16,7 +16,6 @@ from synprobe.probe.features.live import LiveFeatures
 from synprobe.probe.features.splits import pooling_of
 from synprobe.store.alignment import Indices
 from synprobe.store.manifest import ModelInfo
-from synprobe.study.transfer import behave_alike
 
 
 def live_features(
@@ -29,7 +28,7 @@ def live_features(
     """A fresh copy of the pretrained model, shared by the splits."""
     encoder, pooling, budget = model.encoder(), pooling_of(features), features.batch_tokens
     assert pooling is not None and budget is not None
-    if not behave_alike(encoder.info, wanted):
+    if model.info != wanted:
         raise ModelError(f"{wanted.name} no longer behaves as the cache records; extract again")
     make_trainable(encoder, np.concatenate([text.tokens.ids for text in texts.values()]), hardware)
 

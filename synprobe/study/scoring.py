@@ -58,7 +58,7 @@ class Scorer:
         gold_file, gold_digest = self._gold_file(task, data["test"], gold)
         result = Result(
             run=task.run,
-            title=task.title,
+            title=task.title + ", non-incremental" * (family.unit == "token" and not model.causal),
             unit=family.unit,
             directed=family.directed,
             fit=task.fit,

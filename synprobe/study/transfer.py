@@ -51,7 +51,7 @@ def nonce_cache(cache: Cache, workspace: Workspace) -> Cache:
     )
 
 
-def behave_alike(first: ModelInfo, second: ModelInfo) -> bool:
+def _behave_alike(first: ModelInfo, second: ModelInfo) -> bool:
     def behaviour(model: ModelInfo) -> tuple[object, ...]:
         widths = [layer.width for layer in model.layers]
         return (
@@ -68,7 +68,7 @@ def behave_alike(first: ModelInfo, second: ModelInfo) -> bool:
 
 def _require_same_vectors(trained: Manifest, tested: Manifest) -> None:
     ours, theirs = trained.model, tested.model
-    if not behave_alike(ours, theirs):
+    if not _behave_alike(ours, theirs):
         raise CacheError(
             f"the test cache is of {theirs.name} at {theirs.revision[:10]}, and a probe trained "
             f"on {ours.name} at {ours.revision[:10]} cannot read another model's vectors"

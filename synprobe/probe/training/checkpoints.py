@@ -13,14 +13,15 @@ from torch import Tensor, nn
 
 from synprobe.errors import SynprobeError
 from synprobe.progress import notice
-from synprobe.store.files import digest, identity_of, replacing
+from synprobe.store.files import digest, identity_of
+from synprobe.store.outputs import replacing_output
 
 Weights = dict[str, Tensor]
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any) -> None:
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with replacing(path) as scratch:
+    with replacing_output(path) as scratch:
         save_file(on_cpu, scratch, {"synprobe": json.dumps(notes), "digest": _digest(on_cpu)})
 
 
