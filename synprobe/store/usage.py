@@ -37,11 +37,15 @@ def in_use(cache: str | Path) -> Iterator[None]:
     mark = _beside(path, f"user-{secrets.token_hex(6)}")
     with ExitStack() as held:
         if not path.is_file():
-            with suppress(OSError), _gate(path):  # a cache on a read-only disk is read unmarked
-                held.callback(mark.unlink, missing_ok=True)
+            with suppress(OSError):  # a cache on a read-only disk is read unmarked
+                held.callback(_remove, mark)
                 held.enter_context(FileLock(mark, thread_local=False))
                 _own_marks.add(mark)
                 held.callback(_own_marks.discard, mark)
+                # Either a removal sees the mark, or this sees its gate, and waits for its end.
+                if _gate(path).exists():
+                    with FileLock(_gate(path)):
+                        pass
         yield
 
 
@@ -49,22 +53,29 @@ def in_use(cache: str | Path) -> Iterator[None]:
 def keeping_users_out(path: Path, *, count_own: bool) -> Iterator[bool]:
     """Whether the cache is unused. Nobody begins to use it while the block runs.
     `count_own` says whether a use by this very process counts."""
-    with _gate(path):
+    with FileLock(_gate(path)):
         marks = set(path.parent.glob(glob.escape(_beside(path, "user-").name) + "*"))
-        yield not any(count_own if mark in _own_marks else _is_held(mark) for mark in marks)
+        unused = not any(count_own if mark in _own_marks else _is_held(mark) for mark in marks)
+        for mark in marks - _own_marks if unused else ():  # of processes that were killed
+            _remove(mark)
+        yield unused
 
 
 def _is_held(mark: Path) -> bool:
     try:
-        FileLock(mark).acquire(timeout=0).lock.release()
+        with FileLock(mark, timeout=0):
+            return False
     except (Timeout, PermissionError):
         return True
-    mark.unlink(missing_ok=True)  # its process was killed
-    return False
 
 
-def _gate(path: Path) -> FileLock:
-    return FileLock(_beside(path, "gate"))
+def _remove(mark: Path) -> None:
+    with suppress(OSError):
+        mark.unlink()
+
+
+def _gate(path: Path) -> Path:
+    return _beside(path, "gate")
 
 
 def _beside(path: Path, suffix: str) -> Path:

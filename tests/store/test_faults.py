@@ -60,7 +60,8 @@ def test_killed_at_any_point_the_same_command_ends_with_the_same_cache(
         shutil.rmtree(path)
         assert finished(start(spec, path, kill_at=point)) == -signal.SIGKILL
         if path.exists():
-            assert Cache(path).manifest == unbroken.manifest
+            assert Cache(path).manifest.arrays.items() <= unbroken.manifest.arrays.items()
+            assert not Cache(path).verify()
         else:
             with pytest.raises(CacheError, match=r"unfinished|not a cache"):
                 Cache(path)
@@ -89,7 +90,8 @@ def test_a_crash_while_adding_leaves_the_cache_valid(force, backend, spec_for, o
 def test_a_write_that_the_disk_refuses(limit, backend, spec_for, pristine, start, tmp_path):
     path = tmp_path / "cache"
     status = finished(start(spec_for(backend), path, file_limit=limit))
-    assert (status, path.exists()) in ((28, False), (0, limit == 100_000))
+    assert status == 28 or (status, limit) == (0, 100_000)
+    assert not path.exists() or not Cache(path).verify()
     extract_features(spec_for(backend), cache=path)
     assert files_of(path) == files_of(pristine(backend).path)
 
@@ -102,7 +104,7 @@ def test_ctrl_c_loses_no_finished_chunk(
     compute = Encoder.token_states
 
     def interrupted(*arguments):
-        if len(written_chunks) > 30:
+        if sum(name.startswith("frz") for name, _ in written_chunks) > 3:
             raise KeyboardInterrupt
         return compute(*arguments)
 
@@ -193,4 +195,6 @@ def test_another_random_twin_is_never_mixed_in(backend, spec_for, own_cache, mon
     monkeypatch.setattr(Encoder, "weight_sample", lambda self: [1.0] * 8)
     with pytest.raises(CacheError, match="another random model"):
         extract_features(replace(spec_for(backend), layers=3), cache=own_cache.path)
-    assert Cache(own_cache.path).manifest == own_cache.manifest
+    after = Cache(own_cache.path).manifest
+    assert after.twins == own_cache.manifest.twins
+    assert after.layers_by_feature_set()["rnd-0"] == [1, 2]

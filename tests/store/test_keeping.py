@@ -144,6 +144,12 @@ def test_a_cache_in_use_stays_until_its_user_ends(source, start_method, cli):
     assert not list(path.parent.glob(".*user*"))
 
 
+def test_a_reader_leaves_nothing_beside_a_cache(tmp_path):
+    with in_use(tmp_path / "cache"), in_use(tmp_path / "cache"):
+        assert len(list(tmp_path.glob(".cache.*"))) == 2
+    assert not list(tmp_path.glob(".cache.*"))
+
+
 def export_in_child(cache, file, log, stop_by=None, file_limit=None):
     import resource
 
