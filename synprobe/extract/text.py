@@ -1,18 +1,11 @@
 """The text that a model reads, with the span of every word in it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from synprobe.syntax.surface import surface_spacing
+from synprobe.syntax.surface import UNSPACED, surface_spacing
 from synprobe.syntax.trees import Sentence
-
-# Thai, Lao, Tibetan, Myanmar, Khmer, CJK punctuation, kana, Han and full-width forms
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef"
-    "\U00020000-\U0003ffff]"
-)
 
 
 @dataclass(frozen=True)
@@ -25,7 +18,7 @@ class Text:
 def is_unspaced(sentences: Sequence[Sentence]) -> bool:
     """Whether most words are in a script that is written without spaces."""
     words = [word for sentence in sentences for word in sentence.words]
-    return 2 * sum(_UNSPACED.match(word) is not None for word in words) > len(words)
+    return 2 * sum(UNSPACED.match(word) is not None for word in words) > len(words)
 
 
 def build_text(sentence: Sentence, *, natural: bool, unspaced: bool, surface: bool = True) -> Text:

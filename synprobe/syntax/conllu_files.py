@@ -37,8 +37,14 @@ TEXT_COMMENT = re.compile(r"(?m)^#\s*text\s*=(.*)$")
 
 def parse_conllu(text: str, path: Path) -> Iterator[tuple[int, Sentence | FaultySentence]]:
     """Each sentence, or what is wrong with it, with the line where it starts."""
-    columns = undeclared_columns(text)
-    for lines in line_blocks(text):
+    return parse_conllu_lines(text.split("\n"), undeclared_columns(text), path)
+
+
+def parse_conllu_lines(
+    source: Iterable[str], columns: Columns, path: Path, *, with_trees: bool = True
+) -> Iterator[tuple[int, Sentence | FaultySentence]]:
+    """As `parse_conllu`, a line at a time. Without trees, HEAD and DEPREL may hold anything."""
+    for lines in line_blocks(source):
         block = [(number, line.lstrip(" ")) for number, line in lines]
         for number, line in [entry for entry in block if entry[1].startswith("#")]:
             if declared := DECLARATION.fullmatch(line):
@@ -50,12 +56,12 @@ def parse_conllu(text: str, path: Path) -> Iterator[tuple[int, Sentence | Faulty
                     block.remove((number, line))  # the rows are kept in CoNLL-U's own order
         if not all(line.startswith("#") for _, line in block):
             try:
-                yield block[0][0], _sentence(block, columns, path)
+                yield block[0][0], _sentence(block, columns, path, with_trees)
             except FaultySentence as fault:
                 yield block[0][0], fault
 
 
-def _sentence(block: list[NumberedLine], columns: Columns, path: Path) -> Sentence:
+def _sentence(block: list[NumberedLine], columns: Columns, path: Path, with_tree: bool) -> Sentence:
     lines: list[str] = []
     forms: list[str] = []
     heads, relations, numbers = [], [], []
@@ -66,7 +72,10 @@ def _sentence(block: list[NumberedLine], columns: Columns, path: Path) -> Senten
             continue
         try:
             cells = columns.standard(line.split("\t"), len(forms) + 1)
-            word, head, relation = _id(cells[ID]), _head(cells[HEAD]), _relation(cells[DEPREL])
+            word = _id(cells[ID])
+            head, relation = (
+                (_head(cells[HEAD]), _relation(cells[DEPREL])) if with_tree else (0, "")
+            )
             if not cells[FORM]:
                 raise ValueError("the FORM column is empty")
         except ValueError as error:
@@ -89,12 +98,13 @@ def _sentence(block: list[NumberedLine], columns: Columns, path: Path) -> Senten
     if not forms:
         raise FaultySentence(path, block[0][0], "a sentence with no words")
     require_sentence_length(forms, path, numbers[0])
-    _require_tree(heads, path, numbers)
+    if with_tree:
+        _require_tree(heads, path, numbers)
     source = "\n".join(lines)
     return Sentence(
         words=_words(forms, source),
         space_after=tuple(word not in glued for word in range(1, len(forms) + 1)),
-        dependencies=DependencyTree(tuple(heads), tuple(relations)),
+        dependencies=DependencyTree(tuple(heads), tuple(relations)) if with_tree else None,
         conllu=source,
     )
 

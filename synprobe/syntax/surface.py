@@ -1,5 +1,6 @@
 """How a sentence's words stand in its text: its spaces and its multiword tokens."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,12 @@ from synprobe.syntax.conll_columns import FORM, ID
 from synprobe.syntax.conllu_files import TEXT_COMMENT, conllu_rows
 from synprobe.syntax.escapes import unescape
 from synprobe.syntax.trees import Sentence
+
+# Thai, Lao, Tibetan, Myanmar, Khmer, CJK punctuation, kana, Han and full-width forms
+UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef"
+    "\U00020000-\U0003ffff]"
+)
 
 
 class MultiwordToken(NamedTuple):

@@ -2,7 +2,7 @@
 
 import codecs
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from synprobe.errors import FileError, SynprobeError
@@ -41,10 +41,10 @@ def content_digest(path: Path) -> str:
     return hashlib.sha256(b"\n".join(filter(None, map(bytes.strip, lines)))).hexdigest()
 
 
-def line_blocks(text: str) -> Iterator[list[NumberedLine]]:
+def line_blocks(text: str | Iterable[str]) -> Iterator[list[NumberedLine]]:
     """Runs of non-blank lines. Only ASCII blanks are trimmed: other spaces can be words."""
     block: list[NumberedLine] = []
-    for number, raw in enumerate(text.split("\n"), start=1):
+    for number, raw in enumerate(text.split("\n") if isinstance(text, str) else text, start=1):
         # Files joined with `cat` keep a byte order mark at each seam.
         if line := raw.lstrip("\ufeff").rstrip(" \t"):
             block.append((number, line))
