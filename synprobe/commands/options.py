@@ -9,7 +9,10 @@ from synprobe.errors import SynprobeError
 from synprobe.specs import extraction, probing, values
 
 RUNNING = "Where and how it runs"
-LAYERS = "One (6), a list (0,6,12), a range (4-8), last or all. Layer 0 is the embeddings."
+LAYERS = (
+    "One (6), a list (0,6,12), a range (4-8), every second (0-12:2), a share of the depth (50%), "
+    "last or all. Layer 0 is the embeddings."
+)
 
 ENCODINGS = (
     "relative, 2-planar, arc-hybrid, 4-bit, 7-bit or hexatagging for dependencies; "

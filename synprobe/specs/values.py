@@ -15,22 +15,33 @@ WORKSPACE = Path("synprobe-work")
 WORKSPACE_VARIABLE = "SYNPROBE_WORKSPACE"
 CPU_MEMORY = "8GB"
 MAX_SEED = 2**32 - 1
+_LAYER = r"last|100%|\d{1,2}%|\d{1,6}"
 
 
 def select_layers(selection: str | int, *, count: int, held: Sequence[int] = ()) -> list[int]:
-    """Resolve `6`, `0,6,12`, `4-8`, `last` or `all`. `all` means the layers `held`, if given."""
+    """Resolve `6`, `0,6,12`, `4-8`, `0-12:2`, `50%`, `last` or `all`. `all` means the layers
+    `held`, if given; a share is of the model's depth."""
+
+    def layer(text: str) -> int:
+        if text.endswith("%"):
+            return (int(text[:-1]) * (count - 1) + 50) // 100
+        return count - 1 if text == "last" else int(text)
+
     layers: set[int] = set()
     for item in str(selection).replace(" ", "").split(","):
-        if item == "all":
-            layers.update(held or range(count))
-            continue
-        match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", item.replace("last", str(count - 1)))
-        if match is None or int(match[1]) > int(match[2] or match[1]):
-            raise SynprobeError(f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, last or all")
-        first, last = int(match[1]), int(match[2] or match[1])
-        if last >= count:
-            raise SynprobeError(f"there is no layer {last}: this model has layers 0-{count - 1}")
-        layers.update(range(first, last + 1))
+        match = re.fullmatch(rf"(?:all|({_LAYER})(?:-({_LAYER}))?)(?::([1-9]\d{{0,5}}))?", item)
+        if match is None or (match[2] and layer(match[1]) > layer(match[2])):
+            raise SynprobeError(
+                f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, 0-12:2, 50%, last or all"
+            )
+        span = held or range(count)
+        if match[1]:
+            span = range(layer(match[1]), layer(match[2] or match[1]) + 1)
+        if span[-1] >= count:
+            raise SynprobeError(
+                f"there is no layer {span[-1]}: this model has layers 0-{count - 1}"
+            )
+        layers.update(span[:: int(match[3] or 1)])
     return sorted(layers)
 
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -14,87 +16,114 @@ import torch
 from synprobe.progress import notice
 from synprobe.store.files import digest, slug
 from synprobe.study.sweep.outcomes import Failure
-from synprobe.study.sweep.pipelines import CachePlan
+from synprobe.study.sweep.steps import Step
 from synprobe.study.sweep.work import Work
 
 _WORKER = "from synprobe.study.sweep.work import do_piped_work; do_piped_work()"
 _LONGEST_LOG_NAME = 150
+_GPUS = "CUDA_VISIBLE_DEVICES"
+
+Environment = dict[str, str]
 
 
-def worker_environments(workers: int | None) -> list[dict[str, str]]:
+def worker_environments(workers: int | None) -> list[Environment]:
     """The GPUs in turn and a share of the cores. More threads than cores would be ruinous."""
     count = torch.cuda.device_count()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
+    visible = os.environ.get(_GPUS) or ",".join(map(str, range(count)))
     gpus = visible.split(",")[:count]
     workers = workers or len(gpus) or 1
     threads = str(max(1, torch.get_num_threads() // workers))
     return [
         {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
-        | ({"CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} if gpus else {})
+        | ({_GPUS: gpus[worker % len(gpus)]} if gpus else {})
         for worker in range(workers)
     ]
 
 
-def run_locally(plans: Sequence[CachePlan], logs: Path, workers: int | None) -> list[Failure]:
-    jobs: list[Work] = []
-    needs: dict[int, list[int]] = {}
-    for plan in plans:
-        before: list[int] = []
-        for stage in plan.stages:
-            numbers = list(range(len(jobs), len(jobs) + len(stage.jobs)))
-            jobs += stage.jobs
-            needs |= dict.fromkeys(numbers, before)
-            before = numbers
-    order = TopologicalSorter(needs)
+@dataclass(frozen=True)
+class _Running:
+    number: int
+    process: subprocess.Popen[bytes]
+    workers: list[Environment]
+
+
+def run_locally(steps: Sequence[Step], logs: Path, workers: int | None) -> list[Failure]:
+    jobs = [job for step in steps for job in step.stage.jobs]
+    numbers = iter(range(len(jobs)))
+    of_stage = {step.stage: [next(numbers) for _ in step.stage.jobs] for step in steps}
+    needs, order = {}, TopologicalSorter[int]()
+    for step in steps:
+        for number in of_stage[step.stage]:
+            needs[number] = {n for stage in step.needs for n in of_stage[stage]}
+            order.add(number, *needs[number], *(n for s in step.follows for n in of_stage[s]))
     order.prepare()
-    free = worker_environments(workers)
+    every = worker_environments(workers)
+    free = list(every)
     ready: list[int] = []
-    running: dict[Future[int], tuple[int, subprocess.Popen[bytes], dict[str, str]]] = {}
+    running: dict[Future[int], _Running] = {}
     failures: dict[int, Failure] = {}
     logs.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(free)) as waiters:
+    with ThreadPoolExecutor(len(every)) as waiters:
         try:
             while order.is_active():
                 # Earlier caches first, so that few are on disk at a time.
                 ready = sorted([*ready, *order.get_ready()])
-                if ready and failures.keys() & {*needs[ready[0]]}:
+                wanted = len(every) if ready and jobs[ready[0]].spans_devices else 1
+                if ready and failures.keys() & needs[ready[0]]:
                     failures[ready[0]] = Failure.skipped(jobs[ready[0]].name)
                     order.done(ready.pop(0))
-                elif ready and free:
-                    number, environment = ready.pop(0), free.pop(0)
+                elif ready and len(free) >= wanted:
+                    number, taken, free = ready.pop(0), free[:wanted], free[wanted:]
                     notice(f"[{number + 1}/{len(jobs)}] {jobs[number].name}")
-                    process = _start(jobs[number], _log(logs, jobs[number]), environment)
-                    running[waiters.submit(process.wait)] = number, process, environment
+                    process = _start(jobs[number], logs, taken[0], every)
+                    running[waiters.submit(process.wait)] = _Running(number, process, taken)
                 else:
-                    for ended in wait(running, return_when=FIRST_COMPLETED).done:
-                        number, _, environment = running.pop(ended)
-                        if status := ended.result():
-                            job, otherwise = jobs[number], f"it ended with status {status}"
-                            failures[number] = Failure.from_log(
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        ended = running.pop(future)
+                        _dismiss(ended.process)
+                        if status := future.result():
+                            job, otherwise = jobs[ended.number], f"it ended with status {status}"
+                            failures[ended.number] = Failure.from_log(
                                 job.name, _log(logs, job), otherwise
                             )
-                        free.append(environment)
-                        order.done(number)
+                        free += ended.workers
+                        order.done(ended.number)
         finally:
-            for _, process, _ in running.values():
-                process.terminate()
+            for unfinished in running.values():
+                unfinished.process.terminate()
+                _dismiss(unfinished.process)
     return [failures[number] for number in sorted(failures)]
 
 
 def _log(logs: Path, job: Work) -> Path:
-    return logs / f"{slug(job.name, _LONGEST_LOG_NAME)}-{digest(repr(job).encode())[:6]}.log"
+    mark = digest(f"{job.name} {job.place.key} {getattr(job, 'spec', '')}".encode())[:6]
+    return logs / f"{slug(job.name, _LONGEST_LOG_NAME)}-{mark}.log"
 
 
-def _start(job: Work, log: Path, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-    with log.open("wb") as output:
+def _start(
+    job: Work, logs: Path, worker: Environment, every: Sequence[Environment]
+) -> subprocess.Popen[bytes]:
+    """A job that spans devices has the machine to itself."""
+    if job.spans_devices:
+        worker = {}
+    else:
+        job = replace(job, sharers=sum(other.get(_GPUS) == worker.get(_GPUS) for other in every))
+    with _log(logs, job).open("wb") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", _WORKER],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.STDOUT,
-            env=os.environ | environment,
+            env=os.environ | worker,
         )
     assert process.stdin is not None
-    with process.stdin:
-        cloudpickle.dump(job, process.stdin)  # it also carries a family of the user's own
+    with suppress(BrokenPipeError):  # it died at once, and its log says why
+        cloudpickle.dump(job, process.stdin)  # which also carries a family of the user's own
+        process.stdin.flush()
     return process
+
+
+def _dismiss(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdin is not None
+    with suppress(BrokenPipeError):
+        process.stdin.close()

@@ -9,26 +9,31 @@ from synprobe.grouping import grouped
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.values import CACHED_SETUPS
+from synprobe.store.claims import claimants
 from synprobe.store.files import identity_of
 from synprobe.store.manifest import Manifest, feature_set_name
 from synprobe.store.results import Record, ResultStore, as_record
 from synprobe.store.shards import listed_arrays
 from synprobe.store.workspace import Workspace, short_name
 from synprobe.study.plan import plan_tasks
-from synprobe.study.sweep.work import Delete, Extract, Place, Probe, Work
+from synprobe.study.sweep.place import Place
+from synprobe.study.sweep.work import Delete, Extract, Probe, Work
 from synprobe.study.tasks import Task
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Stage:
     """Jobs that can run side by side, once the stage before them has succeeded."""
 
-    kind: str  # extract or probe: whose resources they get
+    kind: str  # extract, probe or delete: whose resources they get
     jobs: Sequence[Work]
 
 
 class Pipeline:
-    def __init__(self, spec: ExtractSpec, outline: Manifest, workspace: Workspace) -> None:
+    def __init__(
+        self, spec: ExtractSpec, outline: Manifest, workspace: Workspace, sweep: str
+    ) -> None:
+        self._sweep = sweep
         self.name = f"{short_name(outline.model.name)} on {outline.treebank.name}"
         self._spec = spec
         self._outline = outline
@@ -64,6 +69,7 @@ class Pipeline:
             candidates=[self._outline.at_precision(precision) for precision in precisions],
             backend=self._spec.backend,
             key=self._outline.identity,
+            sweep=self._sweep,
         )
         progress = [
             (
@@ -103,11 +109,11 @@ class Pipeline:
             shared = [replace(whole, name=f"{whole.name}, shard {s}", shard=s) for s in parts]
             stages += [Stage(kind="extract", jobs=shared), Stage(kind="extract", jobs=[whole])]
         stages.append(Stage(kind="probe", jobs=probes))
-        is_new = bool(lacking) and cache is None
-        if delete and (is_new or (cache and place.claim.exists())):
-            stages.append(
-                Stage(kind="probe", jobs=[Delete(name=f"delete {self.name}", place=place)])
-            )
+        if delete and ((lacking and cache is None) or (cache and claimants(cache.path))):
+            deletion = Delete(name=f"delete {self.name}", place=place)
+            stages.append(Stage(kind="delete", jobs=[deletion]))
+        model, splits = self._outline.model, self._outline.treebank.splits.values()
+        twins = identity_of([model.architecture, [split.token_digest for split in splits]])
         return CachePlan(
             name=self.name,
             place=place,
@@ -115,16 +121,12 @@ class Pipeline:
             runs=self.run_count(),
             runs_done=self.run_count() - len(missing),
             disk=sum(len(info.hashes) * info.chunk_bytes for info in lacking.values()),
-            is_new=is_new,
+            twins=twins if any(name.startswith("rnd") for name in lacking) else None,
         )
 
     def _tasks(self, place: Place, outline: Manifest) -> list[tuple[ProbeSpec, Task]]:
         """Both stages have one precision."""
-        cache, remembered = place.cache(), place.twins(outline)
-        twins = msgspec.json.decode(remembered.read_bytes()) if remembered.exists() else {}
-        manifest = msgspec.structs.replace(
-            outline, twins=twins | (cache.manifest.twins if cache else {})
-        )
+        manifest = place.with_twins(outline)
         return [(how, task.on(manifest, outline.precision)) for how, task in self._wanted.values()]
 
     def _probe_jobs(self, place: Place) -> Iterator[Probe]:
@@ -162,7 +164,7 @@ class CachePlan:
     runs: int
     runs_done: int
     disk: int  # bytes that its extraction adds
-    is_new: bool
+    twins: str | None  # equal for caches whose random twins are the same, and still to be made
 
 
 def _layers_for(tasks: Sequence[Task]) -> dict[str, list[int]]:

@@ -1,20 +1,27 @@
 """From a study file to its plan, and from the plan to results."""
 
+import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from synprobe.errors import SynprobeError
 from synprobe.specs.values import require_positive
-from synprobe.store.files import write_whole
+from synprobe.store.claims import join_claim
+from synprobe.store.files import digest, write_whole
 from synprobe.store.results import Record
+from synprobe.store.usage import locked
 from synprobe.store.workspace import Workspace, short_name
 from synprobe.study.sweep.local import run_locally, worker_environments
 from synprobe.study.sweep.outcomes import Failure
 from synprobe.study.sweep.outlines import Outlines
 from synprobe.study.sweep.pipelines import CachePlan, Pipeline
 from synprobe.study.sweep.slurm import await_earlier_jobs, require_slurm, run_on_slurm
+from synprobe.study.sweep.steps import steps_of
 from synprobe.study.sweep.study_file import Cell, Study, read_study
+
+_OWNER = ".study"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,22 +50,36 @@ def run_sweep(
         raise SynprobeError("--jobs is for this machine; for Slurm, set max_parallel in the study")
     read = read_study(Path(study), delete_caches=delete_caches, trust_remote_code=trust_remote_code)
     space = Workspace(workspace)
-    folder = space.sweeps_folder / "studies" / read.name
+    sweep = digest(os.fsencode(Path(study).resolve()))
+    folder = _folder(space, read.name, sweep)
     if slurm and not dry_run:
         require_slurm(folder)
-        await_earlier_jobs(folder / "logs")
-    pipelines, failures = _pipelines(read, space)
-    plans = [pipeline.plan(shards=read.shards, delete=read.delete_caches) for pipeline in pipelines]
+    # A second run of the same study waits, and then finds nothing left to do.
+    with nullcontext() if dry_run else locked(folder):
+        if not dry_run:
+            write_whole(folder / _OWNER, sweep.encode())
+        if slurm and not dry_run:
+            await_earlier_jobs(folder / "logs")
+        pipelines, failures = _pipelines(
+            read, Outlines(space, fetch=slurm and not dry_run), space, sweep
+        )
+        for path in () if dry_run else (path for p in pipelines for path in p.place().paths()):
+            join_claim(path, sweep)
+        plans = [
+            pipeline.plan(shards=read.shards, delete=read.delete_caches) for pipeline in pipelines
+        ]
+        free = shutil.disk_usage(
+            next(p for p in (space.root, *space.root.parents) if p.exists())
+        ).free
+        steps = steps_of(plans, read.caches_at_once if slurm else None)
+        if steps and not dry_run:
+            logs = folder / "logs"
+            failures += run_on_slurm(steps, logs, read) if slurm else run_locally(steps, logs, jobs)
     sizes = sorted((plan.disk for plan in plans), reverse=True)
     if read.delete_caches:
-        sizes = sizes[: read.caches_at_once if slurm else len(worker_environments(jobs))]
-    free = shutil.disk_usage(next(p for p in (space.root, *space.root.parents) if p.exists())).free
-    if not dry_run and any(plan.stages for plan in plans):
-        for plan in plans:
-            if plan.is_new:
-                write_whole(plan.place.claim, b"")
-        logs = folder / "logs"
-        failures += run_on_slurm(plans, logs, read) if slurm else run_locally(plans, logs, jobs)
+        twins = [plan.twins for plan in plans if plan.twins]
+        at_once = read.caches_at_once if slurm else len(worker_environments(jobs))
+        sizes = sizes[: at_once + (len({*twins}) < len(twins))]
     return Sweep(
         folder=folder,
         plans=plans,
@@ -69,15 +90,23 @@ def run_sweep(
     )
 
 
-def _pipelines(study: Study, workspace: Workspace) -> tuple[list[Pipeline], list[Failure]]:
-    outlines = Outlines(workspace)
+def _folder(workspace: Workspace, name: str, sweep: str) -> Path:
+    """Named after the study's file, unless another file of that name has it."""
+    folder = workspace.sweeps_folder / "studies" / name
+    is_taken = (folder / _OWNER).exists() and (folder / _OWNER).read_bytes() != sweep.encode()
+    return folder.with_name(f"{name}-{sweep[:6]}") if is_taken else folder
+
+
+def _pipelines(
+    study: Study, outlines: Outlines, workspace: Workspace, sweep: str
+) -> tuple[list[Pipeline], list[Failure]]:
     pipelines: dict[str, Pipeline] = {}
     failures = []
     treebanks = list(dict.fromkeys(cell.treebank for cell in study.cells))
     for cell in sorted(study.cells, key=lambda cell: treebanks.index(cell.treebank)):
         try:
             spec, outline = outlines.of(cell.extract, cell.treebank)
-            pipelines.setdefault(outline.identity, Pipeline(spec, outline, workspace)).add(
+            pipelines.setdefault(outline.identity, Pipeline(spec, outline, workspace, sweep)).add(
                 cell.probe
             )
         except (SynprobeError, OSError) as error:

@@ -5,15 +5,16 @@ import shutil
 import subprocess
 import time
 from collections.abc import Collection, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from synprobe.errors import SynprobeError
+from synprobe.extras import require_extra
 from synprobe.progress import notice, progress_bar
 from synprobe.store.files import slug, write_whole
 from synprobe.study.sweep.outcomes import Failure
-from synprobe.study.sweep.pipelines import CachePlan, Stage
+from synprobe.study.sweep.pipelines import Stage
+from synprobe.study.sweep.steps import Step
 from synprobe.study.sweep.study_file import Resources, Study
 
 _SUBMITTED = "submitted.txt"
@@ -22,8 +23,7 @@ _POLL_SECONDS = (1, 30)
 
 
 def require_slurm(logs: Path) -> None:
-    if find_spec("submitit") is None:
-        raise SynprobeError("--slurm needs submitit; in synprobe's folder, pip install '.[slurm]'")
+    require_extra("slurm", "submitit", "--slurm")
     if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
         raise SynprobeError("--slurm needs sbatch, srun and squeue, and they are not on the PATH")
     if {*"%\\"} & {*str(logs)} or not str(logs).isprintable():
@@ -38,21 +38,16 @@ def await_earlier_jobs(logs: Path) -> None:
         path.unlink()
 
 
-def run_on_slurm(plans: Sequence[CachePlan], logs: Path, study: Study) -> list[Failure]:
+def run_on_slurm(steps: Sequence[Step], logs: Path, study: Study) -> list[Failure]:
     submitted: list[tuple[str, Any]] = []
-    deletions: list[str] = []
-    for plan in plans:
-        conditions = []
-        if len(deletions) >= study.caches_at_once and plan.disk:
-            conditions.append(f"afterany:{deletions[-study.caches_at_once]}")
-        for stage in plan.stages:
-            jobs = _submit(stage, study.resources[stage.kind], conditions, logs)
-            submitted += [(work.name, job) for work, job in zip(stage.jobs, jobs, strict=True)]
-            write_whole(logs / _SUBMITTED, "\n".join(job.job_id for _, job in submitted).encode())
-            array = jobs[0].job_id.partition("_")[0]
-            conditions = [f"afterok:{array}"]
-        if study.delete_caches and plan.disk:
-            deletions.append(array)
+    arrays: dict[Stage, str] = {}
+    for step in steps:
+        stage, conditions = step.stage, [f"afterok:{arrays[before]}" for before in step.needs]
+        conditions += [f"afterany:{arrays[before]}" for before in step.follows]
+        jobs = _submit(stage, study.resources[stage.kind], conditions, logs)
+        submitted += [(work.name, job) for work, job in zip(stage.jobs, jobs, strict=True)]
+        write_whole(logs / _SUBMITTED, "\n".join(job.job_id for _, job in submitted).encode())
+        arrays[stage] = jobs[0].job_id.partition("_")[0]
     for name, job in submitted:
         notice(f"Slurm job {job.job_id}: {name}")
     await_earlier_jobs(logs)

@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from dataclasses import dataclass, fields
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -17,11 +18,14 @@ from synprobe.specs.values import select_layers
 from synprobe.store.files import slug
 from synprobe.store.shards import MAX_SHARDS
 from synprobe.study.requests import probes_asked
+from synprobe.study.sweep.patterns import matching_paths, matching_revisions
+from synprobe.syntax.folders import treebanks_in
 from synprobe.syntax.published import is_published_name
 from synprobe.syntax.text_files import read_text
 from synprobe.syntax.trees import TREE_KINDS
 
 _MAX_BYTES = 2**20
+_DELETING = {"gpus": 0, "cpus": 1, "memory_gb": 2, "time_minutes": 30}
 _Table = dict[str, Any]
 _Checked = TypeVar("_Checked", bound=Struct)
 _Positive = Annotated[int, Meta(ge=1)]
@@ -37,6 +41,7 @@ class _Grid(Struct, kw_only=True):
     models: _Entries
     treebanks: _Entries
     recipes: _Names | None = None
+    max_sentences: int | None = None  # for each treebank that gives none of its own
     # The rest are ProbeSpec's, whose defaults hold.
     layers: str | int | _Numbers | None = None
     setups: _Names | None = None
@@ -66,6 +71,7 @@ class _Grid(Struct, kw_only=True):
 class _Model(Struct, kw_only=True):
     name: str
     revision: str | None = None
+    revisions: _Names | None = None
 
 
 class _Treebank(Struct, kw_only=True):
@@ -87,6 +93,7 @@ class _Extraction(Struct, kw_only=True):
     pool: str | None = None
     batch_tokens: int | None = None
     device_map: str | None = None
+    memory: str | None = None
 
 
 class Resources(Struct, kw_only=True, frozen=True):
@@ -128,7 +135,7 @@ class Study:
     shards: int
     delete_caches: bool
     caches_at_once: int
-    resources: dict[str, Resources]  # for extract and for probe
+    resources: dict[str, Resources]  # for each kind of stage
 
 
 def read_study(
@@ -156,14 +163,16 @@ def _study(document: _Table, path: Path, trust_remote_code: bool) -> Study:
     for number, table in enumerate(top.grid or [{}] if isinstance(top.grid, list) else [top.grid]):
         grid = _checked(shared | table, _Grid, f"grid {number + 1}")
         probes = _probe_specs(grid, common)
-        for treebank in (_treebank(entry, folder) for entry in grid.treebanks):
-            for entry in grid.models:
-                options = _model(entry, folder) | _given(extraction, ExtractSpec) | common
-                extract = ExtractSpec(**options)
-                cells += [Cell(extract=extract, treebank=treebank, probe=spec) for spec in probes]
-    stages = ("extract", "probe")
-    for_both = {key: value for key, value in top.slurm.items() if key not in stages}
-    _checked(top.slurm, Resources, "[slurm]", also=stages)
+        models = [model for entry in grid.models for model in _models(entry, folder)]
+        treebanks = [
+            t for entry in grid.treebanks for t in _treebanks(entry, folder, grid.max_sentences)
+        ]
+        for treebank, model in product(treebanks, models):
+            extract = ExtractSpec(**model | _given(extraction, ExtractSpec) | common)
+            cells += [Cell(extract=extract, treebank=treebank, probe=spec) for spec in probes]
+    stages: dict[str, _Table] = {"extract": {}, "probe": {}, "delete": _DELETING}
+    for_all = {key: value for key, value in top.slurm.items() if key not in stages}
+    _checked(top.slurm, Resources, "[slurm]", also=tuple(stages))
     return Study(
         name=slug(path.stem),
         cells=cells,
@@ -172,9 +181,11 @@ def _study(document: _Table, path: Path, trust_remote_code: bool) -> Study:
         caches_at_once=top.caches_at_once,
         resources={
             stage: _checked(
-                for_both | _table(top.slurm.get(stage, {}), stage), Resources, f"[slurm.{stage}]"
+                for_all | usual | _table(top.slurm.get(stage, {}), stage),
+                Resources,
+                f"[slurm.{stage}]",
             )
-            for stage in stages
+            for stage, usual in stages.items()
         },
     )
 
@@ -197,15 +208,25 @@ def _probe_specs(grid: _Grid, common: _Table) -> list[ProbeSpec]:
     return specs
 
 
-def _model(entry: str | _Table, folder: Path) -> _Table:
+def _models(entry: str | _Table, folder: Path) -> list[_Table]:
     model = _checked({"name": entry} if isinstance(entry, str) else entry, _Model, "a model")
-    local = folder / Path(model.name).expanduser()
-    return {"model": str(local) if local.is_dir() else model.name, "revision": model.revision}
+    if model.revision and model.revisions:
+        raise SynprobeError(f"give {model.name} a revision or revisions, and not both")
+    folders = [str(path) for path in matching_paths(model.name, folder) if path.is_dir()]
+    wanted = model.revisions or ([model.revision] if model.revision else [])
+    revisions: list[str | None] = [*matching_revisions(model.name, wanted)]
+    return [
+        {"model": name, "revision": revision}
+        for name, revision in product(folders or [model.name], revisions or [None])
+    ]
 
 
-def _treebank(entry: str | _Table, folder: Path) -> TreebankSpec:
+def _treebanks(entry: str | _Table, folder: Path, most: int | None) -> list[TreebankSpec]:
     table = {"path": entry} if isinstance(entry, str) else entry
-    options = _given(_checked(table, _Treebank, "a treebank"), TreebankSpec)
+    options: _Table = {"max_sentences": most} | _given(
+        _checked(table, _Treebank, "a treebank"), TreebankSpec
+    )
+    pattern: Any = options.get("path")
     if options.get("path") == "sample" and not (folder / "sample").exists():
         del options["path"]
     elif not options.keys() & {"path", "train", "dev", "test"}:
@@ -214,7 +235,10 @@ def _treebank(entry: str | _Table, folder: Path) -> TreebankSpec:
         local = folder / Path(options[key]).expanduser()
         if local.exists() or key != "path" or not is_published_name(options[key]):
             options[key] = local
-    return TreebankSpec(**options)
+    if not isinstance(options.get("path"), Path):
+        return [TreebankSpec(**options)]
+    paths = [one for path in matching_paths(pattern, folder) for one in treebanks_in(path)]
+    return [TreebankSpec(**options | {"path": path}) for path in paths]
 
 
 def _given(table: Struct, spec: type) -> _Table:

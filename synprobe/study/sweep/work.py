@@ -1,65 +1,70 @@
 """What a job does. It is pickled to its process, so no name ever passes through a shell."""
 
+import os
 import pickle
+import signal
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from synprobe.errors import CacheError, SynprobeError
+import psutil
+
+from synprobe.errors import CacheError, SynprobeError, as_message
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
-from synprobe.store.cache import Cache
-from synprobe.store.files import to_json, write_whole
-from synprobe.store.manifest import Manifest
-from synprobe.store.removal import remove_cache
+from synprobe.specs.values import CPU_MEMORY, parse_size
+from synprobe.stopping import ending_cleanly
+from synprobe.store.claims import claiming
+from synprobe.store.removal import remove_claimed
+from synprobe.store.usage import in_use, locked
 from synprobe.store.workspace import Workspace
-from synprobe.store.writer import locked
 from synprobe.study.probing import ProbeJob
+from synprobe.study.sweep.place import Place
 from synprobe.study.tasks import Task
 
-
-@dataclass(frozen=True, kw_only=True)
-class Place:
-    """Where a study's cache is, or will be. Its identity depends on the precision, which the
-    machine that extracts may be the first to know."""
-
-    workspace: Path
-    candidates: Sequence[Manifest]
-    backend: str | None
-    key: str
-
-    @property
-    def claim(self) -> Path:
-        """Exists if a sweep made the cache. No other cache is ever deleted."""
-        return Workspace(self.workspace).sweeps_folder / "made" / self.key
-
-    def twins(self, manifest: Manifest) -> Path:
-        """A record of the cache's twins, which are part of its runs' keys and may outlive it."""
-        return Workspace(self.workspace).sweeps_folder / "twins" / f"{manifest.identity}.json"
-
-    def paths(self) -> list[Path]:
-        return [Workspace(self.workspace).cache_path(m, self.backend) for m in self.candidates]
-
-    def cache(self) -> Cache | None:
-        return next((Cache(path) for path in self.paths() if path.exists()), None)
+_USABLE = 0.9  # of a device's memory
 
 
 @dataclass(frozen=True, kw_only=True)
 class Work(ABC):
     name: str
     place: Place
+    sharers: int = 1  # the workers on its device
 
     @abstractmethod
     def do(self) -> None: ...
 
+    @property
+    def spans_devices(self) -> bool:
+        return False
+
+    def memory_share(self, *, most_on_cpu: float = float("inf")) -> str | None:
+        """Workers that start together would each find all of their device free."""
+        if self.sharers == 1:
+            return None
+        import torch
+
+        from synprobe.hardware import Hardware
+
+        hardware = Hardware.choose()
+        if hardware.device.type == "cuda":
+            share = _USABLE * torch.cuda.mem_get_info(hardware.device)[1] / self.sharers
+        else:
+            share = min(_USABLE * psutil.virtual_memory().total / self.sharers, most_on_cpu)
+        return f"{min(share, hardware.free_memory()) / 1e6:.0f}MB"
+
     def __call__(self) -> None:
+        """Under Slurm, where signals are submitit's to handle."""
         try:
             self.do()
-        except (SynprobeError, OSError) as error:
-            sys.exit(f"error: {error}")
+        except Exception as error:
+            if not (as_message(error) or isinstance(error, SynprobeError | OSError)):
+                raise
+            sys.exit(f"error: {as_message(error) or error}")
 
     def checkpoint(self) -> Any:
         """Tells submitit to run it again after a time-out. All work resumes by itself."""
@@ -73,14 +78,19 @@ class Extract(Work):
     specs: Sequence[ExtractSpec]
     shard: str | None = None
 
+    @property
+    def spans_devices(self) -> bool:
+        return self.specs[0].device_map is not None
+
     def do(self) -> None:
         from synprobe.study.extraction import extract_features, extract_shard
 
-        for spec in self.specs:
-            if self.shard:
-                extract_shard(spec, self.shard, workspace=self.place.workspace)
-            else:
-                extract_features(spec, workspace=self.place.workspace)
+        with claiming(self.place.sweep):
+            for spec in (replace(s, memory=s.memory or self.memory_share()) for s in self.specs):
+                if self.shard:
+                    extract_shard(spec, self.shard, workspace=self.place.workspace)
+                else:
+                    extract_features(spec, workspace=self.place.workspace)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,13 +101,22 @@ class Probe(Work):
     lock: str  # shared by all jobs that could write the same results
 
     def do(self) -> None:
-        cache, workspace = self.place.cache(), Workspace(self.place.workspace)
-        if cache is None:
-            raise CacheError("the cache is gone, or its treebank has changed; run the sweep again")
-        write_whole(self.place.twins(cache.manifest), to_json(cache.manifest.twins))
-        spec = replace(self.spec, precision=cache.manifest.precision)
-        job = ProbeJob(spec=spec, cache=cache, tested=cache, workspace=workspace, model=self.model)
-        with locked(workspace.sweeps_folder / "locks" / self.lock):
+        workspace = Workspace(self.place.workspace)
+        with ExitStack() as held:
+            for path in self.place.paths():
+                held.enter_context(in_use(path))
+            held.enter_context(locked(workspace.sweeps_folder / "locks" / self.lock))
+            cache = self.place.cache()
+            if cache is None:
+                raise CacheError(
+                    "the cache is gone, or its treebank has changed; run the sweep again"
+                )
+            self.place.remember_twins(cache.manifest)
+            memory = self.spec.memory or self.memory_share(most_on_cpu=parse_size(CPU_MEMORY))
+            spec = replace(self.spec, precision=cache.manifest.precision, memory=memory)
+            job = ProbeJob(
+                spec=spec, cache=cache, tested=cache, workspace=workspace, model=self.model
+            )
             job.records(self.tasks)
 
 
@@ -105,10 +124,17 @@ class Probe(Work):
 class Delete(Work):
     def do(self) -> None:
         for path in self.place.paths():
-            if path.exists():
-                remove_cache(path, workspace=self.place.workspace)
-        self.place.claim.unlink(missing_ok=True)
+            remove_claimed(path, self.place.sweep)
 
 
 def do_piped_work() -> None:
-    pickle.load(sys.stdin.buffer)()
+    """A local worker. The sweep holds its standard input open, so it ends when the sweep does."""
+
+    def end_with_the_sweep() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    with ending_cleanly():
+        work = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=end_with_the_sweep, daemon=True).start()
+        work.do()

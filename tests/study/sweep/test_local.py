@@ -35,15 +35,15 @@ def figures(records):
 
 def test_a_dry_run_lists_the_jobs_and_runs_none(study, cli):
     shown = cli("sweep", study(GRIDS), "--dry-run").out.splitlines()
-    assert "0 of 12 runs are done; its cache needs" in shown[0]
+    assert "0 of 14 runs are done; its cache needs" in shown[0]
     jobs = [line.split(AWKWARD)[-1] for line in shown[1:-1]]
     assert jobs == [
         "",
         ": word-level probes, standard recipe",
-        ": NAP frz layer 1, standard recipe",
-        ": NAP noise, standard recipe",
+        ": nap frz layer 1, standard recipe",
+        ": nap noise, standard recipe",
     ]
-    assert shown[-1].startswith("4 jobs for 12 missing runs")
+    assert shown[-1].startswith("4 jobs for 14 missing runs")
     assert not synprobe.list_caches() and not synprobe.load_results()
 
 
@@ -52,14 +52,14 @@ def test_a_killed_sweep_repeats_nothing_and_gives_the_same_results(study, cli, w
     command = [sys.executable, "-m", "synprobe", "sweep", path, "--delete-caches"]
     with subprocess.Popen(command, start_new_session=True) as process:
         try:
-            wait_until(lambda: len([*workspace.glob("results/*.json")]) >= 8, process)
+            wait_until(lambda: len([*workspace.glob("results/*.json")]) >= 10, process)
         finally:
             os.killpg(process.pid, signal.SIGKILL)
     finished = {path: path.stat().st_mtime_ns for path in workspace.glob("results/*.json")}
-    assert len(finished) < 12 and len(synprobe.list_caches()) == 1
+    assert len(finished) < 14 and len(synprobe.list_caches()) == 1
 
     again = cli("sweep", path, "--delete-caches", "--jobs", 2)
-    assert f"12 of 12 runs have results; {len(finished)} had them before" in again.out
+    assert f"14 of 14 runs have results; {len(finished)} had them before" in again.out
     assert "extract" not in again.notices and "word-level" not in again.notices
     assert finished == {path: path.stat().st_mtime_ns for path in finished}
     assert not synprobe.list_caches()
@@ -105,7 +105,7 @@ recipes = ["paper"]
     assert "1 of 3 runs have results" in finished.out and "report.html" in finished.out
     _, planning, probing, log, *_ = finished.error.splitlines()
     assert "on absent: no such treebank" in planning
-    assert "NAP frz layer 1" in probing and "is damaged" in probing
+    assert "nap frz layer 1" in probing and "is damaged" in probing
     with open(log.split("log: ")[1]) as file:  # noqa: PTH123
         assert "is damaged" in file.read()
     assert mine.path.exists()

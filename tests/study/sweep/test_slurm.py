@@ -90,7 +90,7 @@ def test_a_timed_out_job_resumes_and_a_cancelled_one_is_recovered(slurm, study, 
         ask("scancel", "--signal=KILL", nap)  # at once; it would finish within the grace time
         broken = first.result()
     assert [failure.job.split()[0] for failure in broken.failures] == ["probe", "delete"]
-    assert "NAP" in broken.failures[0].job and broken.failures[0].log.exists()
+    assert "nap" in broken.failures[0].job and broken.failures[0].log.exists()
     assert [record["probe"] for record in broken.records] == ["linear"]
 
     mended = sweep()
