@@ -1,6 +1,6 @@
 """The best valid tree, against enumeration."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, product
 
 import numpy as np
@@ -9,18 +9,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synprobe.errors import SynprobeError
-from synprobe.syntax.decoding import decode, decoder_of, levels
+from synprobe.syntax.decoding import decode, decoder_of, left_to_right
 from synprobe.syntax.decoding.searches import best_labels
 from synprobe.syntax.encodings import ENCODINGS, Encoding, get_encoding
 from synprobe.syntax.encodings.relative import Relative
 from synprobe.syntax.trees import Bracket, ConstituentTree, DependencyTree, Sentence, in_preorder
 from tests.strategies import constituent_trees, dependency_trees
-from tests.syntax.test_newer_encodings import every_tree
+from tests.syntax.test_newer_encodings import crossing_pairs, every_tree
 
 DEPENDENCY = [name for name, encoding in ENCODINGS.items() if encoding.kind == "dependencies"]
 # The others have several label sequences for some trees: in other planes, or in another order.
 ONE_SEQUENCE_A_TREE = ("relative", "4-bit", "levels", "tetratagging")
 ROOTS = ("root", "root=Pred", "root=ROOT")
+CROSSING_COSTS = {"2-planar": np.inf, "4-bit": 12, "7-bit": np.inf}
 SEEDS = st.integers(0, 2**32)
 
 
@@ -58,8 +59,8 @@ def one_hot(classes, labels, wrong):
 
 def random_scores(seed, classes, words, tied=False):
     generator = np.random.default_rng(seed)
-    scores = [generator.normal(-5, 2, (words, len(head))).astype(np.float32) for head in classes]
-    return [(head / 3).round() for head in scores] if tied else scores
+    scores = [generator.normal(-20, 8, (words, len(head))).astype(np.float32) for head in classes]
+    return [(head / 12).round() for head in scores] if tied else scores
 
 
 def bracketings(start, stop):
@@ -78,9 +79,11 @@ def all_sequences(name, words, factored):
     """The encoding; heads over the labels of all trees; and the classes of each tree it holds."""
     encoding = ENCODINGS[name].adapted([], factored=factored)
     if name in DEPENDENCY:
-        trees = [*every_tree(words)]
-        trees += [
-            DependencyTree(t.heads, tuple("obj" if h else "Pred" for h in t.heads)) for t in trees
+        trees = [
+            DependencyTree(tree.heads, tuple(other if head else root for head in tree.heads))
+            for tree, (other, root) in product(
+                every_tree(words), [("det", "root"), ("obj", "Pred")]
+            )
         ]
     else:
         leaves = bare(words).words
@@ -92,8 +95,8 @@ def all_sequences(name, words, factored):
     sequences = [encoding.labels_from_tree(tree) for tree in trees]
     classes = heads_over([label for labels in sequences for label in labels], factored)
     held = [labels for labels in sequences if is_tree(encoding, labels)]
-    # The two halves differ only in parts that each word may choose freely.
-    return encoding, classes, class_numbers(classes, held).reshape(len(classes), 2, -1, words), held
+    # Trees come in pairs, which differ only in parts that each word may choose freely.
+    return encoding, classes, class_numbers(classes, held), held
 
 
 def is_tree(encoding, labels):
@@ -108,12 +111,36 @@ def is_tree(encoding, labels):
     return [label[1] in ROOTS for label in labels] == [not h for h in tree.heads]
 
 
+def merit(encoding, scores, labels, total):
+    """The total, less what arcs that cross in one plane cost, unless no labels score higher."""
+    cost = CROSSING_COSTS.get(encoding.name)
+    if not cost or not crosses_in_a_plane(encoding, tuple(labels)):
+        return total
+    is_unbeaten = encoding.name != "2-planar" and total > sum(h.max(1).sum() for h in scores) - 1e-4
+    return total if is_unbeaten else total - cost
+
+
+@cache
+def crosses_in_a_plane(encoding, labels):
+    tree, _ = encoding.tree_from_labels(labels, bare(len(labels)))
+    structures = [label[0] for label in labels]
+
+    def plane(word, head):
+        if encoding.name != "2-planar":
+            return encoding.name == "7-bit" and structures[word - 1][1]
+        if not head:
+            return "of the root alone"
+        return "]" in structures[word - 1] if head < word else "[" in structures[word]
+
+    return any(plane(*one) == plane(*other) for one, other in crossing_pairs(tree))
+
+
 def best_total(encoding, classes, scores):
     [labels] = best_labels(encoding, classes, scores, [(0, len(scores[0]))])
     if labels is None:
         return -np.inf
     assert is_tree(encoding, labels)
-    return totals(scores, class_numbers(classes, [labels]))[0]
+    return merit(encoding, scores, labels, totals(scores, class_numbers(classes, [labels]))[0])
 
 
 @pytest.mark.parametrize("factored", [True, False])
@@ -121,15 +148,13 @@ def best_total(encoding, classes, scores):
 @settings(max_examples=60)
 @given(words=st.integers(1, 5), seed=SEEDS, tied=st.booleans())
 def test_no_tree_scores_higher(name, factored, words, seed, tied):
-    encoding, classes, numbers, _ = all_sequences(name, words, factored)
+    encoding, classes, numbers, held = all_sequences(name, words, factored)
     scores = random_scores(seed, classes, words, tied)
     by_word = sum(
         head[np.arange(words), chosen] for head, chosen in zip(scores, numbers, strict=True)
     )
-    if name in DEPENDENCY:
-        expected = by_word.max(0).sum(1).max()
-    else:  # a tree's two versions are neighbours
-        expected = by_word.reshape(-1, 2, words).max(1).sum(1).max()
+    by_tree = by_word.reshape(-1, 2, words).max(1).sum(1)
+    expected = max(map(partial(merit, encoding, scores), held[::2], by_tree))
     found = best_total(encoding, classes, scores)
     assert found >= expected - 1e-3
     assert name not in ONE_SEQUENCE_A_TREE or found == pytest.approx(expected, abs=1e-3)
@@ -150,18 +175,20 @@ def test_the_best_of_all_sequences_of_some_labels_or_none(name, words, seed):
     [scores] = random_scores(seed, classes, words)
     scores[[[label not in allowed for label in classes[0]] for allowed in options]] = -np.inf
     trees = [labels for labels in product(*options) if is_tree(encoding, labels)]
-    expected = totals([scores], class_numbers(classes, trees)).max() if trees else -np.inf
+    found = totals([scores], class_numbers(classes, trees)) if trees else []
+    expected = max(map(partial(merit, encoding, [scores]), trees, found), default=-np.inf)
     assert best_total(encoding, classes, [scores]) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("name", ["levels", "4-bit", "7-bit"])
 @settings(max_examples=40)
 @given(words=st.integers(6, 8), seed=SEEDS)
-def test_the_chart_and_the_search_from_left_to_right_agree(words, seed):
-    encoding, classes, *_ = all_sequences("levels", 4, True)
+def test_the_chart_and_the_search_from_left_to_right_agree(name, words, seed):
+    encoding, classes, *_ = all_sequences(name, 5, True)
     scores = random_scores(seed, classes, words)
     by_chart = best_total(encoding, classes, scores)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(levels, "CHART_WORDS", 0)
+        patch.setattr(left_to_right, "CHART_WORDS", 0)
         assert best_total(encoding, classes, scores) == pytest.approx(by_chart, abs=1e-3)
 
 
@@ -219,6 +246,14 @@ def test_scores_that_are_not_numbers_are_repaired_and_counted(name):
     encoding, classes, *_ = all_sequences(name, 4, True)
     scores = [np.full((4, len(head)), np.nan, np.float32) for head in classes]
     assert decode(encoding, "best", classes, scores, [bare(4)]).repaired == 1
+
+
+@pytest.mark.parametrize("wrong", [-1e9, -np.inf])
+def test_a_label_of_probability_zero_is_never_chosen(wrong):
+    labels = [("+1", "det"), ("-1", "det"), ("root", "root")]  # a cycle
+    classes = heads_over(labels, True)
+    given = classes, one_hot(classes, labels, wrong), [bare(3)]
+    assert decode(Relative(), "best", *given) == decode(Relative(), "greedy", *given)
 
 
 class Mine(Relative):

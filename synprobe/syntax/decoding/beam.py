@@ -23,10 +23,18 @@ OFFER = 6  # it waits for dependents
 BE_ROOT = 7
 NO_HEADS = 8  # no head may be waiting
 STAY_ROOTED = 9  # after the root, later words need a way to descend from it
+# Operations that keep the arcs of one plane from crossing. A waiting head notes how many places of
+# waiting dependents lie before it, and how many may be filled when a word attaches to it.
+NOTE = 10  # for the top head
+NOTE_WAITING = 11  # likewise, if that word waits in this plane: its arcs may go either side of that
+PASS_OVER = 12  # an arc of the top dependents starts or ends here
+CHECK_ATTACH = 13
+CHECK_TAKEN = 14  # no head under an arc that ended here may still wait
+CHECK_ROOT = 15
 # Operations on a stack of open nodes
-OPEN = 10  # this many nodes, which have no category yet
-CLOSE = 11  # this many, each of which must have one
-NAME = 12  # the top node has this category
+OPEN = 16  # this many nodes, which have no category yet
+CLOSE = 17  # this many, each of which must have one
+NAME = 18  # the top node has this category
 
 # A hypothesis is a row of integers. For arcs: the depths of the four stacks, whether there is a
 # root, then the owners of the current word and of each waiting head, planes interleaved. An owner
@@ -36,6 +44,7 @@ NAME = 12  # the top node has this category
 # is how many of them have none.
 _DEPENDENTS, _HEADS, _ROOTED, _CURRENT, _ENTRIES = 0, 2, 4, 5, 6
 _ROOT, _SELF, _FIRST_PLACE = 0, 1, 2
+_BEFORE, _FILLED = 1 << 10, 1 << 20  # a head's notes are added to its owner in these multiples
 _UNNAMED = -1
 
 _Rows = NDArray[np.int32]
@@ -72,23 +81,19 @@ def mean_lead(regrets: NDArray[np.float32]) -> float:
 
 
 @compiled
-def regrets_to_end(scores: NDArray[np.float32], machine: Machine) -> NDArray[np.float64]:
-    """[words + 1, states + 1], at most 0. Turns `scores` [words, moves] into regrets."""
+def regrets_to_end(regrets: NDArray[np.float32], machine: Machine) -> NDArray[np.float64]:
+    """[words + 1, states + 1], from `regrets` [words, moves]."""
     effects, first_edges, edges = machine.effects, machine.first_edges, machine.edges
-    states, words = machine.states, len(scores)
+    states, words = machine.states, len(regrets)
     table = np.empty((words + 1, len(states) + 1))
     best = np.empty(machine.following.shape[1], np.float32)
     for state in range(len(states) + 1):
         table[words, state] = 0 if state < len(states) and states[state, 2] == 0 else -np.inf
     for word in range(words - 1, -1, -1):
-        top = np.float32(-1e30)
-        for move in range(len(effects)):
-            top = max(top, scores[word, move])
         for effect in range(len(best)):
             best[effect] = -np.inf
         for move in range(len(effects)):
-            score = scores[word, move] - top
-            scores[word, move] = score
+            score = regrets[word, move]
             for view in range(effects.shape[1]):
                 effect = effects[move, view]
                 best[effect] = score if score > best[effect] else best[effect]
@@ -109,10 +114,11 @@ def search(
     to_end: NDArray[np.float64],
     machine: Machine,
     room: int,
+    may_cross: bool,
+    chosen: NDArray[np.int32],
     width: int,
     margin: float,
     floor: float,
-    chosen: NDArray[np.int32],
 ) -> tuple[float, int]:
     """Look for moves whose total is above `floor`. If found, write them to `chosen`, and return
     their total and their greatest depth; else minus infinity and 0.
@@ -161,9 +167,9 @@ def search(
                     queue[0], queue[place] = queue[place], queue[0]
                     _sift(queue, regrets, word, 0, place)
                 move = queue[place]
-                if not hope + regrets[word, move] > threshold:
-                    break
                 total = totals[parent] + regrets[word, move]
+                if not (hope + regrets[word, move] > threshold and total > floor):
+                    break
                 slot, rank, worst, mark = order[new + kept], total, 0.0, 0
                 for view in range(views):
                     state = following[states[parent, view], effects[move, view]]
@@ -173,8 +179,8 @@ def search(
                     mark = _mixed(mark, state)
                 if not (rank > threshold and total + worst > floor):
                     continue
-                first, stop = first_operations[move], first_operations[move + 1]
-                if not _run(rows, parent, slot, operations, first, stop, words - word - 1):
+                steps = first_operations[move], first_operations[move + 1]
+                if not _run(rows, parent, slot, operations, steps, may_cross, words - word - 1):
                     continue
                 mark = _marked(mark, rows, slot)
 
@@ -217,13 +223,23 @@ def search(
 
 @compiled
 def _run(
-    rows: _Rows, parent: int, slot: int, operations: _Rows, first: int, stop: int, words_left: int
+    rows: _Rows,
+    parent: int,
+    slot: int,
+    operations: _Rows,
+    steps: tuple[int, int],
+    may_cross: bool,
+    words_left: int,
 ) -> bool:
     """Copy a hypothesis to `slot` and run a program on it. False if no tree can follow."""
     for place in range(_ENTRIES + 2 * max(rows[parent, _HEADS], rows[parent, _HEADS + 1])):
         rows[slot, place] = rows[parent, place]
-    for step in range(first, stop):
+    for step in range(steps[0], steps[1]):
         code, argument = operations[step, 0], operations[step, 1]
+        if NOTE <= code < OPEN:
+            if may_cross or _stays_nested(rows, slot, code, argument):
+                continue
+            return False
         plane = argument if code < OPEN else 0
         dependents, heads = rows[slot, _DEPENDENTS + plane], rows[slot, _HEADS + plane]
         top = _ENTRIES + 2 * (heads - 1) + plane
@@ -240,9 +256,9 @@ def _run(
         elif code == JOIN:
             after = waiting
         elif code == ATTACH:
-            if heads == 0 or rows[slot, top] == _SELF:
+            after = rows[slot, top] % _BEFORE
+            if heads == 0 or after == _SELF:
                 return False
-            after = rows[slot, top]
         elif code == DROP:
             heads -= 1
         elif code == OFFER:
@@ -276,7 +292,29 @@ def _run(
         if before != after:
             size = _ENTRIES + 2 * max(rows[slot, _HEADS], rows[slot, _HEADS + 1])
             for place in range(_CURRENT, size):
-                rows[slot, place] = after if rows[slot, place] == before else rows[slot, place]
+                rows[slot, place] += (after - before) * (rows[slot, place] % _BEFORE == before)
+    return True
+
+
+@compiled
+def _stays_nested(rows: _Rows, slot: int, code: int, plane: int) -> bool:
+    dependents, heads = rows[slot, _DEPENDENTS + plane], rows[slot, _HEADS + plane]
+    top = _ENTRIES + 2 * (heads - 1) + plane
+    if code == CHECK_ROOT:
+        return bool(dependents == 0)
+    if heads == 0:
+        return True
+    if code == CHECK_ATTACH:
+        return bool(dependents <= rows[slot, top] // _FILLED)
+    if code == CHECK_TAKEN:
+        return bool(dependents >= rows[slot, top] % _FILLED // _BEFORE)
+    if code == PASS_OVER:
+        while top >= _ENTRIES and rows[slot, top] // _FILLED == dependents:
+            rows[slot, top] -= _FILLED
+            top -= 2
+    else:
+        before = dependents - 1 if code == NOTE_WAITING else dependents
+        rows[slot, top] += before * _BEFORE + dependents * _FILLED
     return True
 
 
@@ -285,7 +323,7 @@ def _has_owner(rows: _Rows, slot: int, owner: int) -> bool:
     found = rows[slot, _CURRENT] == owner
     for plane in range(2):
         for level in range(rows[slot, _HEADS + plane]):
-            found |= rows[slot, _ENTRIES + 2 * level + plane] == owner
+            found |= rows[slot, _ENTRIES + 2 * level + plane] % _BEFORE == owner
     return bool(found)
 
 

@@ -1,12 +1,17 @@
 """2-planar, 4-bit and 7-bit: arcs as brackets on a stack for each plane and direction.
 
 Arcs on different stacks may cross, and so may close a cycle, which no depth shows. The views count
-brackets, heads and roots; the programs refuse cycles.
+brackets, heads and roots; the programs refuse cycles, and crossings within a plane.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from math import inf
 
+import numpy as np
+
+from synprobe.syntax.decoding import beam, bit_chart
 from synprobe.syntax.decoding.beam import (
     ATTACH,
     BE_ROOT,
@@ -19,7 +24,7 @@ from synprobe.syntax.decoding.beam import (
     TAKE,
     WAIT,
 )
-from synprobe.syntax.decoding.grammar import Grammar, Rule, State, View
+from synprobe.syntax.decoding.grammar import Chart, Grammar, Rule, State, View
 from synprobe.syntax.decoding.moves import Move
 from synprobe.syntax.encodings.bits import read_bits
 from synprobe.syntax.encodings.dependency import is_root_relation
@@ -67,6 +72,24 @@ def _two_planar_program(move: Move) -> _Program | None:
         *[(BE_ROOT, 0)] * is_root,
         (STAY_ROOTED, 0),
     ]
+
+
+def _with_nesting(program: _Program) -> _Program:
+    """The program with checks that no two arcs of one plane cross."""
+    checked: _Program = []
+    for code, plane in program:
+        note = beam.NOTE_WAITING if (WAIT, plane) in program else beam.NOTE
+        steps = {
+            TAKE: (beam.PASS_OVER, TAKE),
+            JOIN: (beam.PASS_OVER, JOIN),
+            ATTACH: (beam.CHECK_ATTACH, ATTACH),
+            OFFER: (OFFER, note),
+            NO_HEADS: (NO_HEADS, beam.CHECK_ROOT),
+        }
+        checked += [(step, plane) for step in steps.get(code, (code,))]
+    ended = max((i + 1 for i, (code, _) in enumerate(checked) if code in (TAKE, DROP)), default=0)
+    checked[ended:ended] = [(beam.CHECK_TAKEN, p) for p in (0, 1) if (TAKE, p) in program]
+    return checked
 
 
 def _count(
@@ -118,7 +141,17 @@ def _rule(move: Move, program_of: Callable[[Move], _Program | None], planes: int
     if planes == 2:
         counts += [_count(program, changes, (1,)) for changes in (_ON_DEPENDENTS, _ON_HEADS)]
     effects = _head_effect(program), *counts
-    return Rule(effects, tuple(effect[1] for effect in effects), program)
+    return Rule(effects, tuple(effect[1] for effect in effects), _with_nesting(program))
+
+
+def _projective_chart(moves: Sequence[Move]) -> Chart:
+    numbers = np.full((3, 2, 2, 2), -1, np.int32)
+    for number, (structure, is_root) in enumerate(moves):
+        is_right, plane, is_outermost, (left, right) = read_bits(structure)
+        if not any([plane, *left, *right]):
+            side = bit_chart.ROOT if is_root else int(is_right)
+            numbers[side, int(is_outermost), len(left), len(right)] = number
+    return lambda scores, chosen: bit_chart.best_projective(scores, numbers, chosen)
 
 
 def _grammar(program_of: Callable[[Move], _Program | None], planes: int) -> Grammar:
@@ -132,6 +165,14 @@ def _grammar(program_of: Callable[[Move], _Program | None], planes: int) -> Gram
     )
 
 
-FOUR_BIT = _grammar(_bits_program, planes=1)
-SEVEN_BIT = _grammar(_bits_program, planes=2)
 TWO_PLANAR = _grammar(_two_planar_program, planes=2)
+# No bit says that arcs cross, so a probe cannot make it unlikely, and most crossings that its
+# labels allow are errors. The cost was chosen on the dev splits of Welsh-CCG and Greek-Perseus.
+FOUR_BIT = replace(
+    _grammar(_bits_program, planes=1),
+    crossing_cost=12.0,
+    chart=_projective_chart,
+    chart_is_complete=True,
+)
+# Its arcs cross in a plane only in the rare trees that would need a third.
+SEVEN_BIT = replace(_grammar(_bits_program, planes=2), crossing_cost=inf, chart=_projective_chart)

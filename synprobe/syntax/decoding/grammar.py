@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from synprobe.syntax.decoding.moves import Move, Role
 
 State = tuple[int, ...]  # a depth, then flags
+# From a sentence's scores of moves to the best total, writing each word's move to the second array
+Chart = Callable[[NDArray[np.float32], NDArray[np.int32]], float]
 FINISHED: State = (-1,)  # for views in which the last word has labels of its own
 
 
@@ -43,6 +45,10 @@ class Grammar:
     views: tuple[View, ...]
     depth: int  # the limit on stacks with which a search starts
     width: int = 1  # the hypotheses that it keeps
+    # In nats, what a tree pays if arcs of one plane cross, unless each word has its favourite move
+    crossing_cost: float | None = None  # None if the encoding never writes such a tree
+    chart: Callable[[Sequence[Move]], Chart] | None = None  # finds a first tree, for these moves
+    chart_is_complete: bool = False  # whether it knows every tree that pays no such cost
 
 
 class Machine(NamedTuple):

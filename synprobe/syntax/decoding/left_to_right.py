@@ -1,5 +1,6 @@
-"""The best labels under a grammar: how deep and how wide to search each sentence."""
+"""The best labels under a grammar: which searches a sentence gets, how deep and how wide."""
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf
 
@@ -12,12 +13,16 @@ from synprobe.syntax.decoding.heads import Found, Spans, split_labels
 from synprobe.syntax.decoding.moves import Moves
 from synprobe.syntax.encodings.base import Classes, Scores
 
+CHART_WORDS = 100  # a chart's time is cubic, so longer sentences get none
+PROVED_WORDS = 8  # up to this length, a second beam rules out any better tree
 MAX_DEPTH = 256
+MAX_WIDTH = 2048
 # How far behind the best a hypothesis may fall: in nats, or if that is more, in mean leads of a
 # word's favourite move. A probe that is very sure needs the second.
 MARGIN_NATS, MARGIN_LEADS = 3.0, 2.5
-MAX_WIDTH = 2048
-PROVED_WORDS = 8  # up to this length, a second search rules out any better tree
+# If every hypothesis runs into a dead end: the factors of width and margin to try next
+_RETRIES = ((2, 1.5), (4, 2), (16, inf))
+_NO_REGRET = -1e-6
 
 
 def best_labels(grammar: Grammar, classes: Classes, scores: Scores, spans: Spans) -> Found:
@@ -25,14 +30,23 @@ def best_labels(grammar: Grammar, classes: Classes, scores: Scores, spans: Spans
     searcher = _searcher(grammar, tuple(map(tuple, classes)))
     if not searcher.moves.keys:
         return [None] * len(spans)
-    totals = searcher.moves.scores(scores)
-    favourites = totals.argmax(1)
-    chosen = np.zeros(len(totals), np.int32)
+    regrets = searcher.moves.scores(scores)
+    favourites = regrets.argmax(1)
+    regrets -= np.nan_to_num(regrets[np.arange(len(regrets)), favourites, None], neginf=0)
+    chosen = np.zeros(len(regrets), np.int32)
     found = [
-        searcher.solve(totals[start:stop], favourites[start:stop], chosen[start:stop])
+        searcher.solve(regrets[start:stop], favourites[start:stop], chosen[start:stop])
         for start, stop in spans
     ]
     return split_labels(searcher.moves.labels(scores, chosen), spans, found)
+
+
+@dataclass
+class _Sentence:
+    regrets: NDArray[np.float32]  # [words, moves]: how far each falls short of its word's best
+    chosen: NDArray[np.int32]  # the best moves so far
+    limit: int  # on the depth of stacks
+    to_end: dict[int, NDArray[np.float64]] = field(default_factory=dict)  # by limit
 
 
 class _Searcher:
@@ -40,46 +54,59 @@ class _Searcher:
         self._grammar = grammar
         self.moves = Moves(classes, grammar.roles, grammar.rule)
         self._rules = [rule for move in self.moves.keys if (rule := grammar.rule(move))]
+        self._chart = grammar.chart and grammar.chart(self.moves.keys)
         self._changes = np.array([rule.changes for rule in self._rules])
         self._spare_room = max((len(rule.program) for rule in self._rules), default=0)
         self._machines: dict[int, Machine] = {}
 
     def solve(
-        self, scores: NDArray[np.float32], favourites: NDArray[np.int64], chosen: NDArray[np.int32]
+        self, regrets: NDArray[np.float32], favourites: NDArray[np.int64], chosen: NDArray[np.int32]
     ) -> bool:
-        """Write one sentence's moves to `chosen`. `favourites` are its words' best.
-
-        A limit on depth keeps the time linear. It doubles while the best tree comes near it.
-        """
-        limit, best, depth = self._grammar.depth, -inf, 0
+        """Write one sentence's moves to `chosen`, if they can make a tree."""
+        grammar = self._grammar
+        sentence = _Sentence(regrets, chosen, grammar.depth)
         favoured = beam.favoured_depth(favourites, self._changes)
-        while limit < MAX_DEPTH and _is_near(favoured, limit):
-            limit *= 2
-        while True:
-            total, reached = self._search(scores, limit, best, chosen)
-            if total > best:
-                best, depth = total, reached
-            if limit >= MAX_DEPTH or (best > -inf and not _is_near(depth, limit)):
-                return best > -inf
-            limit *= 2
+        while sentence.limit < MAX_DEPTH and _is_near(favoured, sentence.limit):
+            sentence.limit *= 2
+        chart = self._chart if len(regrets) <= CHART_WORDS else None
+        best = chart(regrets, chosen) if chart else -inf
+        if not (chart and grammar.chart_is_complete):
+            best = self._improve(sentence, best, may_cross=False)
+        if grammar.crossing_cost is not None and best < _NO_REGRET:
+            floor = best if best == -inf else min(best + grammar.crossing_cost, _NO_REGRET)
+            best = self._improve(sentence, floor, may_cross=True)
+        return best > -inf
 
-    def _search(
-        self, scores: NDArray[np.float32], limit: int, floor: float, chosen: NDArray[np.int32]
-    ) -> tuple[float, int]:
+    def _improve(self, sentence: _Sentence, best: float, *, may_cross: bool) -> float:
+        """The total of a tree above `best`, or else `best`. The limit on depth keeps the time
+        linear, and doubles while the best tree comes near it."""
+        while True:
+            total, depth = self._search(sentence, best, may_cross)
+            best = max(best, total)
+            if sentence.limit >= MAX_DEPTH or (best > -inf and not _is_near(depth, sentence.limit)):
+                return best
+            sentence.limit *= 2
+
+    def _search(self, sentence: _Sentence, floor: float, may_cross: bool) -> tuple[float, int]:
+        regrets, limit, width = sentence.regrets, sentence.limit, self._grammar.width
         if limit not in self._machines:
             self._machines[limit] = machine_of(self._grammar.views, self._rules, limit)
-        machine, width = self._machines[limit], self._grammar.width
-        to_end = beam.regrets_to_end(scores, machine)
-        given = scores, to_end, machine, limit + self._spare_room
+        machine = self._machines[limit]
+        if limit not in sentence.to_end:
+            sentence.to_end = {limit: beam.regrets_to_end(regrets, machine)}
+        to_end = sentence.to_end[limit]
+        if min(to_end[0, : len(self._grammar.views)].tolist()) <= floor:
+            return -inf, 0
+        given = regrets, to_end, machine, limit + self._spare_room, may_cross, sentence.chosen
         if width == 1:
-            return beam.search(*given, width, inf, floor, chosen)
-        margin = max(MARGIN_NATS, MARGIN_LEADS * beam.mean_lead(scores))
-        found = beam.search(*given, width, margin, floor, chosen)
-        if len(scores) <= PROVED_WORDS:
-            return max(found, beam.search(*given, MAX_WIDTH, inf, max(floor, found[0]), chosen))
-        while found[0] == floor == -inf and width < MAX_WIDTH // 8:  # all ran into dead ends
-            width *= 4
-            found = beam.search(*given, width, inf, floor, chosen)
+            return beam.search(*given, width, inf, floor)
+        margin = max(MARGIN_NATS, MARGIN_LEADS * beam.mean_lead(regrets))
+        found = beam.search(*given, width, margin, floor)
+        if len(regrets) <= PROVED_WORDS:
+            return max(found, beam.search(*given, MAX_WIDTH, inf, max(floor, found[0])))
+        for wider, looser in _RETRIES:
+            if found[0] == floor == -inf:
+                found = beam.search(*given, wider * width, looser * margin, floor)
         return found
 
 

@@ -12,11 +12,9 @@ from synprobe.syntax.decoding.beam import CLOSE, NAME, OPEN
 from synprobe.syntax.decoding.grammar import FINISHED, Grammar, Rule, State, View
 from synprobe.syntax.decoding.heads import Found, Spans, labels_of, rows_of, split_labels
 from synprobe.syntax.decoding.level_chart import best_levels
-from synprobe.syntax.decoding.moves import Move
+from synprobe.syntax.decoding.moves import IMPOSSIBLE, Move
 from synprobe.syntax.encodings.base import Classes, Scores
 from synprobe.syntax.encodings.levels import LAST
-
-CHART_WORDS = 100
 
 
 def best_labels(classes: Classes, scores: Scores, spans: Spans) -> Found:
@@ -34,7 +32,7 @@ def best_labels(classes: Classes, scores: Scores, spans: Spans) -> Found:
     categories[:, no_category] = -np.inf
     columns, named = np.zeros((2, len(depths)), np.int32)
     found = [
-        stop - start <= CHART_WORDS
+        stop - start <= left_to_right.CHART_WORDS
         and best_levels(*(array[start:stop] for array in (depths, categories, columns, named)))
         for start, stop in spans
     ]
@@ -43,15 +41,14 @@ def best_labels(classes: Classes, scores: Scores, spans: Spans) -> Found:
     chosen[0][last_words], chosen[1][last_words] = classes[0].index((LAST,)), no_category
     labels = split_labels(labels_of(classes, chosen), spans, found)
     for index, (start, stop) in enumerate(spans):
-        if stop - start > CHART_WORDS:
+        if stop - start > left_to_right.CHART_WORDS:
             rows, span = rows_of(scores, start, stop), (0, stop - start)
             [labels[index]] = left_to_right.best_labels(_GRAMMAR, classes, rows, [span])
     return labels
 
 
 def _possible(scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A copy in which what is not a number is impossible."""
-    return np.fmax(scores, np.float32(-np.inf))
+    return np.where(scores > IMPOSSIBLE, scores, np.float32(-np.inf))
 
 
 def _rule(move: Move) -> Rule | None:

@@ -12,6 +12,9 @@ from synprobe.syntax.decoding.compiling import compiled
 from synprobe.syntax.decoding.heads import labels_of
 from synprobe.syntax.encodings.base import Classes, Label, Scores
 
+# At this log-probability, the probability rounds to zero. What is not a number is impossible too.
+IMPOSSIBLE = -746.0
+
 Role = Callable[[str], Hashable]  # what matters of one part of a label
 Move = tuple[Any, ...]  # the role of each part
 
@@ -40,7 +43,7 @@ class Moves:
         self._groups = np.array([*admitted.values()], int).reshape(-1, len(classes)).T.copy()
 
     def scores(self, scores: Scores) -> NDArray[np.float32]:
-        """[words, moves]. What is not a number counts as impossible."""
+        """[words, moves]. Minus infinity for a move that is impossible."""
         totals = np.zeros((len(scores[0]), len(self.keys)), np.float32)
         for head, group_of, groups in zip(scores, self._group_of, self._groups, strict=True):
             _add_best_of_groups(totals, head, group_of, groups, np.empty(len(group_of), np.float32))
@@ -68,12 +71,13 @@ def _add_best_of_groups(
 ) -> None:
     for word in range(len(scores)):
         for group in range(len(best)):
-            best[group] = -np.inf
+            best[group] = IMPOSSIBLE
         for number in range(len(group_of)):
             score, group = scores[word, number], np.uint32(group_of[number])
             best[group] = score if score > best[group] else best[group]
         for move in range(len(groups)):
-            totals[word, move] += best[np.uint32(groups[move])]
+            score = best[np.uint32(groups[move])]
+            totals[word, move] += score if score > IMPOSSIBLE else -np.inf
 
 
 @compiled
