@@ -8,9 +8,10 @@ from synprobe.probe.family import Family
 from synprobe.probe.linear.family import Linear
 from synprobe.probe.nap.family import Nap
 from synprobe.probe.structural.family import Structural
+from synprobe.probe.tags.family import Tags
 from synprobe.specs.probing import ProbeSpec
 
-_BUILT_IN: tuple[Family[Any], ...] = (Linear(), Structural(), DepProbe(), Nap())
+_BUILT_IN: tuple[Family[Any], ...] = (Linear(), Tags(), Structural(), DepProbe(), Nap())
 FAMILIES = {family.name: family for family in _BUILT_IN}
 
 

@@ -28,6 +28,8 @@ QUICK = {
     "linear lookup": {"encodings": ["4-bit"], "setups": ["lookup"]},
     "linear hidden": {"encodings": ["4-bit"], "hidden": 16, "epochs": 3},
     "linear given": {"encodings": ["arc-hybrid"], "given": 0, "train_sentences": [100]},
+    "tags": {"tags": ["xpos"]},
+    "tags lookup": {"tags": ["xpos"], "setups": ["lookup"]},
     "structural": {"epochs": 3, "rank": 16},
     "depprobe": {"epochs": 3, "rank": 16},
     "nap": {

@@ -37,6 +37,8 @@ class LabelProbe(TrainedProbe[LabelSettings]):
             repaired += decoded.repaired
             for number, tree in zip(numbers, decoded.trees, strict=True):
                 trees[number] = tree
+        if "decoder" not in self.settings.decoding:  # its labels need not form a tree
+            return Prediction(trees)
         return Prediction(trees, {"repaired_tree_rate": 100 * repaired / len(trees)})
 
     def assess(self, test: Data) -> Assessment:
@@ -47,8 +49,9 @@ class LabelProbe(TrainedProbe[LabelSettings]):
         unseen = np.isnan(nats).any(0)[labelled].sum() / max(labelled.sum(), 1)
         ceiling = text.shared(("ceiling", labelling.key), lambda: labelling.ceiling(text.sentences))
         bits = np.add.reduceat(np.nansum(nats, 0), text.alignment.first_words) / -math.log(2)
+        rates = {"ceiling": ceiling, "unseen_label_rate": float(100 * unseen)}
         return Assessment(
-            diagnostics={"ceiling": ceiling, "unseen_label_rate": float(100 * unseen)},
+            diagnostics={name: rate for name, rate in rates.items() if rate is not None},
             bits=bits.round(3).tolist(),
         )
 

@@ -1,0 +1,1 @@
+"""Probes for parts of speech and morphological features: the linear classifier, on tags."""
