@@ -21,7 +21,7 @@ RATIOS = (
     "streaming",
     "start_up",
 )
-OWN_TABLES = ("scaling", "precision")
+OWN_TABLES = ("memory", "scaling", "precision")
 
 
 def main():

@@ -11,7 +11,7 @@ from benchmarks.inputs import frozen_features
 from synprobe import ProbeSpec, run_probes
 from synprobe.probe.linear import Fitter
 from synprobe.probe.structural import fit_map
-from synprobe.specs.probing import Convergence
+from synprobe.probe.training.convergence import Convergence
 from synprobe.syntax.metrics import undirected_counts
 from tests.probe.structural_reference import plain_fit
 

@@ -6,13 +6,14 @@ The cache is synthetic: each word's vector is noise plus a mean that depends on 
 import json
 import os
 import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks.common import format_peak, print_ratio, timed, timed_command
-from synprobe import import_cache
+from synprobe import Part, import_cache
 from synprobe.store.alignment import Alignment
 from synprobe.store.cache import Cache
 from synprobe.store.files import as_column, digest
@@ -28,20 +29,22 @@ from synprobe.store.writer import writing
 from synprobe.syntax.encodings import get_encoding
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.treebank import serialise_sentences
-from synprobe.syntax.trees import Sentence
+from synprobe.syntax.trees import TREE_KINDS, Sentence
 
 ARRAY = "frz/train/0"
+_MEANS = 1000
 
 
 def split_arrays(split, words):
     """The sample's sentences, repeated, with a token for each word; and each row's label."""
     base = [
-        Sentence(words=s.words, dependencies=s.dependencies)
+        Sentence(words=s.words, dependencies=s.dependencies, constituents=s.constituents)
         for s in sample_treebank().splits["train"]
     ]
-    repeats = -(-words // sum(len(sentence.words) for sentence in base))
+    base = base[: max(words // 10, 1)]  # they have about ten words each
+    repeats = max(round(words / sum(len(sentence.words) for sentence in base)), 1)
     labels = [x for s in base for x in get_encoding("2-planar").labels_from_tree(s.dependencies)]
-    numbers = np.tile([sorted(set(labels)).index(label) for label in labels], repeats)
+    numbers = np.tile([zlib.crc32(repr(label).encode()) % _MEANS for label in labels], repeats)
     lengths = np.array([len(sentence.words) for sentence in base * repeats])
     places = np.concatenate([np.arange(length) for length in lengths])
     alignment = Alignment.lay_out(lengths, lengths, places[:, None] + [0, 0, 1], word_rows=False)
@@ -85,7 +88,7 @@ def synthetic_cache(path, words, width):
             window=512,
         ),
         treebank=TreebankInfo(
-            name="sample", kinds=("dependencies",), synthetic=True, notes=(), splits=counts
+            name="sample", kinds=TREE_KINDS, synthetic=True, notes=(), splits=counts
         ),
         spacing="spaced",
         precision="float32",
@@ -94,7 +97,7 @@ def synthetic_cache(path, words, width):
         arrays={},
     )
     torch.manual_seed(0)
-    means = torch.randn(1000, width) * 3 / width**0.5
+    means = torch.randn(_MEANS, width) * 3 / width**0.5
     with writing(path, manifest) as writer:
         for split, (labels, arrays) in splits.items():
             for name, rows in arrays.items():
@@ -120,13 +123,17 @@ def read_rate(cache):
 def main(inputs):
     def probe(memory):
         options = ["--cache", cache.path, "--workspace", folder, "--device", inputs.device]
-        timing = timed_command("probe", "--json", "--force", "--memory", memory, *options)
+        timing = timed_command(
+            "probe", "--json", "--force", "--encoding", "2-planar", "--memory", memory, *options
+        )
         return timing._replace(outcome=json.loads(timing.outcome)[0]["test"])
 
     with tempfile.TemporaryDirectory() as folder:
         cache = synthetic_cache(Path(folder) / "zarr", inputs.scaled(1_000_000), 768)
         copy = import_cache(cache, cache=Path(folder) / "hdf5", backend="hdf5")
-        rates = [read_rate(each) / 1e9 for each in (cache, copy)]
+        sealed = import_cache(cache, Part(without_treebank=True), cache=Path(folder) / "sealed")
+        sealed.key = cache.key
+        rates = [read_rate(each) / 1e9 for each in (cache, copy, sealed)]
         os.sync()  # so that no probe pays for these writes
         whole, streamed = probe("1TB"), probe("1GB")
     print_ratio(
@@ -135,5 +142,6 @@ def main(inputs):
         f"All in memory ({format_peak(whole)})",
         whole,
         f"LAS {streamed.outcome:.2f} against {whole.outcome:.2f}. "
-        f"Checked reads: Zarr {rates[0]:.1f} GB/s, HDF5 {rates[1]:.1f} GB/s",
+        f"Checked reads: Zarr {rates[0]:.1f} GB/s, HDF5 {rates[1]:.1f} GB/s, "
+        f"sealed Zarr {rates[2]:.1f} GB/s",
     )

@@ -13,9 +13,9 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from synprobe.errors import SynprobeError
+from synprobe.errors import SynprobeError, lacks_memory
 from synprobe.host_memory import available_bytes
 from synprobe.progress import notice
 
@@ -30,8 +30,6 @@ os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 _MPS_STEPS_A_CLEARING = 64
 _mps_steps = count(1)
-# CUDA's libraries, MPS and the CPU's allocator each raise a plain RuntimeError.
-_NO_MEMORY = ("out of memory", "_alloc_failed", "allocate memory", "invalid buffer size")
 
 
 class OrderedMap(Protocol):
@@ -89,9 +87,7 @@ class Hardware:
     @staticmethod
     def is_out_of_memory(error: BaseException) -> bool:
         """Whether less work at once might have passed, on any device."""
-        if isinstance(error, torch.OutOfMemoryError | MemoryError):
-            return True
-        return isinstance(error, RuntimeError) and any(s in str(error).lower() for s in _NO_MEMORY)
+        return lacks_memory(error)
 
     def end_step(self) -> None:
         """Call this after each batch. MPS keeps a compiled graph for every shape that it has
@@ -109,14 +105,6 @@ class Hardware:
         if self.is_cpu and prefers_onednn(dtype) and _can_pack(dtype):
             return _packed_linear(weight, bias)
         return lambda x: torch.nn.functional.linear(x.to(dtype), weight, bias)
-
-    def freeze_products(self, model: nn.Module) -> None:
-        """Move the model, with its linear layers cast and packed once and not for every batch."""
-        layers = cast_products(model, self.dtype)
-        model.to(self.device)
-        if self.is_cpu:
-            for layer in layers:
-                layer.forward = self.fixed_linear(layer.weight, layer.bias)
 
     def map(
         self, work: Callable[[_Job], _Outcome], jobs: Iterable[_Job], *, in_turn: bool = False
@@ -180,12 +168,6 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=device.type != "mps")  # which would read it too late
-
-
-def cast_products(model: nn.Module, dtype: torch.dtype) -> list[Any]:
-    """Freeze the model, cast its linear layers alone, and return them."""
-    model.requires_grad_(False)
-    return [module.to(dtype) for module in model.modules() if type(module) is nn.Linear]
 
 
 @cache

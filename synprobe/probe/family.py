@@ -115,6 +115,11 @@ class Family(ABC, Generic[SettingsT]):
         """`fit` on several layers, all of which are in memory."""
         return (self.fit(*problem, resources) for problem in problems)
 
+    def working_bytes(self, settings: SettingsT, texts: Mapping[str, Text], width: int) -> int:
+        """What its fit or prediction holds at the least, beside the vectors, if that is more than
+        some tens of megabytes. It is set aside before any vectors are kept."""
+        return 0
+
     def title(self, settings: SettingsT) -> str:
         return self.name
 

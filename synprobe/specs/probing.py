@@ -1,7 +1,7 @@
 """What to probe. Each family turns this into settings of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
 from synprobe.errors import SynprobeError, require_choice
@@ -112,24 +112,3 @@ def flag_of(field: str) -> str:
     lists = ("layers", "probes", "setups", "seeds", "encodings", "beams", "scores")
     name = "strategy" if field == "strategies" else field[:-1] if field in lists else field
     return "--" + name.replace("_", "-")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Convergence:
-    """L2-regularised logistic regression on standardised features, run to convergence."""
-
-    strengths: tuple[float, ...] = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
-    tolerance: float = 1e-4  # nats a word that one more step is expected to gain
-    max_steps: int = 500
-
-    def for_coding(self) -> "Convergence":
-        """The online code also fits a few dozen words, which need stronger penalties."""
-        return replace(self, strengths=(3.0, 1.0, 0.3, *self.strengths))
-
-
-@dataclass(frozen=True, kw_only=True)
-class NapSize:
-    embedding: int = 64  # the paper does not give this one
-    lstm: int = 256
-    attention: int = 256
-    mlp: tuple[int, int] = (512, 256)

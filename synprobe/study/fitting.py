@@ -20,6 +20,8 @@ from synprobe.study.scoring import Scorer
 from synprobe.study.tasks import Task
 
 _MOST_LAYERS_AT_ONCE = 16
+# A budget that is too small for any probe gets the leanest run there is, and no refusal.
+_TOLERATED_BYTES = 400_000_000
 
 
 @dataclass
@@ -34,6 +36,7 @@ class _Fit:
 def run_tasks(
     tasks: Sequence[Task], splits: Splits, workspace: Workspace, *, force: bool
 ) -> Iterator[Result]:
+    _set_memory_aside(tasks, splits)
     scorer = Scorer(splits, ResultStore(workspace.results_folder), force=force)
     with progress_bar("probes", total=len(tasks), unit="runs") as bar:
         for layers in _layer_batches(tasks, splits):
@@ -41,6 +44,17 @@ def run_tasks(
             for result in _Batch(splits, workspace.probes_folder, scorer, force).results(layers):
                 bar.update(1)
                 yield result
+
+
+def _set_memory_aside(tasks: Sequence[Task], splits: Splits) -> None:
+    """Work that is far past the budget is refused before anything is trained."""
+    width = max(layer.width for layer in splits.cache.manifest.model.layers)
+    needs = [task.family.working_bytes(task.settings, splits.texts, width) for task in tasks]
+    if (lacking := splits.set_aside(max(needs))) > _TOLERATED_BYTES:
+        raise SynprobeError(
+            f"{tasks[needs.index(max(needs))].title} needs about {lacking / 1e9:.1f} GB more than "
+            "--memory allows or is free; raise --memory, or ask for less"
+        )
 
 
 def _layer_batches(tasks: Sequence[Task], splits: Splits) -> Iterator[list[list[Task]]]:

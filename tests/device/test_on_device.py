@@ -16,8 +16,8 @@ import torch
 from synprobe import ExtractSpec, ProbeSpec, TreebankSpec, extract_features, run_probes
 from synprobe.hardware import Hardware
 from synprobe.probe.nap.search import Beam
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.logistic import fit_layers
-from synprobe.specs.probing import Convergence
 from tests.probe.nap.test_search import gold_batch, probe, sentence
 from tests.probe.planted import planted_problem
 from tests.support import relative_error

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from synprobe.probe.linear.classifier import Classifier
 from synprobe.probe.linear.controls import draw_donors
 from synprobe.probe.linear.online_code import SHARES, online_code
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.logistic import fit_heads
-from synprobe.specs.probing import Convergence
 from synprobe.specs.treebank import SPLITS
 from tests.probe.test_linear import matrix_of, relations, source_of, standardised
 

@@ -8,9 +8,9 @@ from synprobe.probe.features import CachedFeatures, Pooling
 from synprobe.probe.features.scaling import measure
 from synprobe.probe.linear.descent import descend
 from synprobe.probe.linear.settings import Descent
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.dropout import dropout
 from synprobe.probe.training.logistic import Head, Spectrum, fit_heads, predict
-from synprobe.specs.probing import Convergence
 from tests.support import sentence_rows
 
 CPU = Hardware.choose("cpu", "float32")

@@ -7,9 +7,9 @@ from scipy.optimize import rosen, rosen_der
 from sklearn.linear_model import LogisticRegression
 
 from synprobe.hardware import Hardware
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.lbfgs import HISTORY, Point, minimise
 from synprobe.probe.training.logistic import UNSEEN, fit_heads, fit_layers
-from synprobe.specs.probing import Convergence
 from tests.probe.planted import planted_problem
 
 CPU = Hardware.choose("cpu", "float32")

@@ -13,9 +13,9 @@ from synprobe.probe.structural.distance_trees import spanning_heads
 from synprobe.probe.structural.family import MapSettings
 from synprobe.probe.structural.fit import fitted_map
 from synprobe.probe.structural.pairs import all_pairs
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.logistic import Head, fit_heads
 from synprobe.probe.training.resources import Resources
-from synprobe.specs.probing import Convergence
 from synprobe.syntax.trees import DependencyTree
 
 

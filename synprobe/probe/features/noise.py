@@ -9,7 +9,7 @@ from synprobe.hardware import Hardware
 from synprobe.probe.features.source import Block, FeatureSource, Member
 from synprobe.store.alignment import Alignment, Indices
 
-_SENTENCES_A_GROUP = 1_600
+_VALUES_A_GROUP = 2**24
 
 
 class NoiseFeatures(FeatureSource):
@@ -34,7 +34,7 @@ class NoiseFeatures(FeatureSource):
 
     def _drawn(self, order: Indices, generator: np.random.Generator) -> Iterator[Block]:
         draws = torch.Generator(self._device).manual_seed(int(generator.integers(2**63)))
-        for first in range(0, len(order), _SENTENCES_A_GROUP):
-            sentences = order[first : first + _SENTENCES_A_GROUP]
+        groups = -(-int(self.row_counts.sum()) * self.width // _VALUES_A_GROUP)
+        for sentences in np.array_split(order, min(groups, len(order))):
             rows = int(self.row_counts[sentences].sum())
             yield sentences, torch.randn(rows, self.width, generator=draws, device=self._device)

@@ -73,7 +73,7 @@ class FeatureSource(ABC):
 
     def _members(self, block: Block) -> list[Member]:
         sentences, rows = block
-        pieces = rows.split(self.row_counts[sentences].tolist())
+        pieces = rows.split_with_sizes(self.row_counts[sentences].tolist())
         return list(zip(sentences.tolist(), pieces, strict=True))
 
 

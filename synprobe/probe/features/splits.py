@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from synprobe.hardware import Hardware
-from synprobe.probe.features.cached import CachedFeatures
+from synprobe.probe.features.cached import CachedFeatures, streaming_bytes
 from synprobe.probe.features.naming import Features
 from synprobe.probe.features.noise import NoiseFeatures
 from synprobe.probe.features.source import EndToEnd, FeatureSource, HeldFeatures, Pooling
@@ -17,8 +17,8 @@ from synprobe.specs.values import CPU_MEMORY, parse_size
 from synprobe.store.cache import Cache
 from synprobe.store.manifest import feature_array
 
-# Of the memory budget, once the libraries and the treebank have had theirs
-_VECTOR_SHARES = {"train": 0.6, "dev": 0.1, "test": 0.1}
+# Of the memory budget, once the libraries, the treebank and the batches have had theirs
+_VECTOR_SHARES = {"train": 0.75, "dev": 0.125, "test": 0.125}
 _BATCH_SHARE = 0.2
 _LIBRARY_BYTES = 400_000_000
 _BYTES_A_WORD = 400
@@ -58,8 +58,15 @@ class Splits:
             words = sum(len(text.alignment.words) for text in self.texts.values())
             budget = budget if memory else min(budget, parse_size(CPU_MEMORY))
             budget = max(budget - _LIBRARY_BYTES - _BYTES_A_WORD * words, 0)
-        self._memory = budget
-        self.batch_memory = int(_BATCH_SHARE * budget)
+        self._budget = budget
+        self.set_aside(0)
+
+    def set_aside(self, working_bytes: int) -> int:
+        """For batches, before vectors get the rest. Returns the bytes that the budget lacks."""
+        self.batch_memory = max(int(_BATCH_SHARE * self._budget), working_bytes)
+        left = self._budget - self.batch_memory - streaming_bytes(self.hardware)
+        self._memory = max(left, 0)
+        return max(working_bytes - self._budget, 0)
 
     def layers_that_fit(self, features: Features) -> int:
         """How many such layers can be held whole."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from synprobe.batching import batches
 from synprobe.grouping import grouped
 from synprobe.probe.family import Problem
 from synprobe.probe.features import Data, FeatureSource
@@ -61,7 +60,13 @@ class Fitter:
             _, _, dev, spectrum = self.problem(heads)
             convergence = convergence.for_coding() if part else convergence
             fits = logistic.fit_heads(
-                heads, vectors, dev, spectrum, convergence, by_loss=bool(part)
+                heads,
+                vectors,
+                dev,
+                spectrum,
+                convergence,
+                by_loss=bool(part),
+                memory=self.resources.memory,
             )
             return _classifiers(fits)
         descent, hidden, seed = settings.descent, settings.hidden, settings.seed
@@ -104,12 +109,10 @@ def fit_labellings(
     for alike in grouped(fittings, lambda fitting: fitting.fitter.settings.convergence):
         if convergence := alike[0].fitter.settings.convergence:
             layers = [fitting.fitter.problem([*fitting.heads.values()]) for fitting in alike]
-            sizes = [logistic.fitting_bytes(layer.heads, layer.train.width) for layer in layers]
-            fits = [
-                _classifiers(of_layer)
-                for span in batches(sizes, resources.memory)
-                for of_layer in logistic.fit_layers(layers[span], convergence, resources.hardware)
-            ]
+            fitted = logistic.fit_layers(
+                layers, convergence, resources.hardware, memory=resources.memory
+            )
+            fits = list(map(_classifiers, fitted))
         else:
             fits = [fitting.fitter.fit([*fitting.heads.values()]) for fitting in alike]
         for fitting, classifiers in zip(alike, fits, strict=True):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from synprobe.errors import SynprobeError
 from synprobe.probe.settings import Request, Settings
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.schedules import Falling, Schedule, Stalls
-from synprobe.specs.probing import Convergence
 from synprobe.syntax.decoding import Decoded
 from synprobe.syntax.encodings import Label
 from synprobe.syntax.trees import Sentence

@@ -30,6 +30,7 @@ class OverTokens(Measure):
 class Nap(Family[NapSettings]):
     name = "nap"
     settings_type = NapSettings
+    version = 2
     tree_kind = "constituents"
     unit = "token"
     options = ("strategies", "beams", "scores", "shift_pool", "epochs", "batch_sentences")
@@ -65,6 +66,17 @@ class Nap(Family[NapSettings]):
         from synprobe.probe.nap.trained import fit_nap
 
         return [fit_nap(one, train, dev, resources) for one in settings]
+
+    def working_bytes(self, settings: NapSettings, texts: Mapping[str, Text], width: int) -> int:
+        from synprobe.probe.nap.memory import SEARCH_BYTES, search_bytes, training_bytes
+
+        tokens = max(int(text.alignment.token_counts.max()) for text in texts.values())
+        recipe, types = settings.fit, len(texts["train"].tokens.pieces)
+        search = search_bytes(
+            recipe.size, beam=settings.beam, pool=settings.shift_pool, tokens=tokens
+        )
+        training = training_bytes(recipe, tokens=tokens, types=types, width=width)
+        return max(training, training // 2 + max(search, SEARCH_BYTES))
 
     def probe_type(self, settings: NapSettings) -> type[TrainedProbe[NapSettings]]:
         from synprobe.probe.nap.trained import NapProbe

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from synprobe.hardware import upload
 from synprobe.probe.nap.data import SHIFT_ID, Example
 from synprobe.probe.nap.layout import filled, rounded
-from synprobe.specs.probing import NapSize
+from synprobe.probe.nap.settings import NapSize
 from synprobe.store.alignment import Indices
 
 Dropout = Callable[[Tensor], Tensor]
@@ -90,6 +90,10 @@ class TokenHead(nn.Module):
         return of_class.index_add(0, sent_order, torch.cat(within))
 
     @property
+    def largest_class(self) -> int:
+        return int(np.diff(self.bounds).max())
+
+    @property
     def is_flat(self) -> bool:
         return len(self.members) == 1
 
@@ -103,6 +107,7 @@ class Network(nn.Module):
         self, size: NapSize, *, width: int, actions: int, tokens: int, token_classes: int
     ) -> None:
         super().__init__()
+        self.size = size
         self.embedding = nn.Embedding(actions + 1, size.embedding)  # the last is `no_action`
         self.lstm = nn.LSTM(size.embedding, size.lstm, batch_first=True)
         self.start = nn.Parameter(torch.randn(2 * size.attention) * 0.1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -10,15 +11,11 @@ from torch import Tensor
 from synprobe.batching import batches
 from synprobe.probe.features import FeatureSource, Text
 from synprobe.probe.nap.data import sentence_ids
+from synprobe.probe.nap.memory import DEVICE_FACTOR, SEARCH_BYTES
 from synprobe.probe.nap.search import Beam, Derivation, Searcher
 from synprobe.syntax.token_trees import bare_tree
 from synprobe.syntax.transitions import brackets_from_actions, complete_brackets
 from synprobe.syntax.trees import Bracket, ConstituentTree
-
-# Hypotheses in one batch of sentences: enough to hide the cost of launching each kernel.
-_CPU_HYPOTHESES = 2_048
-_GPU_HYPOTHESES = 131_072
-_MOST_SENTENCES = 256
 
 _Job = Sequence[tuple[int, Tensor]]
 
@@ -36,7 +33,10 @@ def parse_split(
     text: Text,
     beam: Beam,
     advance: Callable[[int], Any],
+    *,
+    memory: int,
 ) -> Parses:
+    """Searches side by side as far as `memory` allows."""
     ids, vocabulary = sentence_ids(text), searcher.vocabulary
 
     def search(job: _Job) -> list[tuple[int, list[Derivation]]]:
@@ -46,9 +46,13 @@ def parse_split(
 
     trees = {}
     failed = completed = 0
-    hypotheses = _CPU_HYPOTHESES if searcher.hardware.is_cpu else _GPU_HYPOTHESES
-    jobs = _jobs(source, max(beam.size, hypotheses // _MOST_SENTENCES), hypotheses)
-    with closing(searcher.hardware.map(search, jobs)) as searched:
+    hardware, room = searcher.hardware, SEARCH_BYTES
+    if not hardware.is_cpu:
+        room = max(room, min(2 * DEVICE_FACTOR * room, memory))
+    of_a_sentence = partial(searcher.sentence_bytes, beam)
+    largest = max(room, of_a_sentence(int(source.row_counts.max())))
+    jobs, in_turn = _jobs(source, of_a_sentence, room), largest * hardware.workers > memory
+    with closing(hardware.map(search, jobs, in_turn=in_turn)) as searched:
         for job in searched:
             for number, derivations in job:
                 tree = bare_tree([text.tokens.pieces[id_] for id_ in ids[number].tolist()])
@@ -63,10 +67,11 @@ def parse_split(
     return Parses(trees=[trees[n] for n in sorted(trees)], failed=failed, completed=completed)
 
 
-def _jobs(source: FeatureSource, of_a_sentence: int, hypotheses: int) -> Iterator[_Job]:
+def _jobs(source: FeatureSource, of_a_sentence: Callable[[int], int], room: int) -> Iterator[_Job]:
     """Sentences of like length, since that is how a source orders them."""
     for group in source.in_order():
-        yield from (group[span] for span in batches([of_a_sentence] * len(group), hypotheses))
+        sizes = [of_a_sentence(len(rows)) for _, rows in group]
+        yield from (group[span] for span in batches(sizes, room))
 
 
 def _best_tree(

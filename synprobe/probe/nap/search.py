@@ -20,6 +20,7 @@ from synprobe.probe.nap.history import History
 from synprobe.probe.nap.layout import Layout, filled, rounded
 from synprobe.probe.nap.lstm_step import LstmStep
 from synprobe.probe.nap.masks import Grammar, Stacks
+from synprobe.probe.nap.memory import search_bytes
 from synprobe.probe.nap.network import Memory, Network
 from synprobe.store.alignment import Indices
 
@@ -70,14 +71,14 @@ class Searcher:
 
     def sentence_bytes(self, beam: Beam, tokens: int) -> int:
         """About the most that each sentence adds to a search whose longest has `tokens`."""
-        state = self.network.lstm.hidden_size * (4 + self.hardware.dtype.itemsize) + 32
-        readout = self.network.action_readout.from_hidden.out_features
-        readout *= self.hardware.dtype.itemsize
-        positions, rounds = rounded(tokens + 1), self.vocabulary.longest_run
-        scoring = 4 * readout + 16 * positions + 40 * len(self.vocabulary.actions) + 48 * rounds
-        hypotheses = rounded(max(beam.size, beam.pool)) * (4 * state + scoring)
-        pools = beam.pool * (3 * state + 40 * rounds * (tokens + 1))
-        return hypotheses + pools + 8 * readout * positions
+        return search_bytes(
+            self.network.size,
+            beam=beam.size,
+            pool=beam.pool,
+            tokens=tokens,
+            actions=len(self.vocabulary.actions),
+            rounds=self.vocabulary.longest_run,
+        )
 
     @torch.inference_mode()
     def search(

@@ -3,9 +3,16 @@
 from dataclasses import dataclass, field
 
 from synprobe.probe.settings import Settings
-from synprobe.specs.probing import NapSize as NapSize
 from synprobe.specs.treebank import MAX_SENTENCE_WORDS
 from synprobe.syntax.transitions import Strategy, get_strategy
+
+
+@dataclass(frozen=True, kw_only=True)
+class NapSize:
+    embedding: int = 64  # the paper does not give this one
+    lstm: int = 256
+    attention: int = 256
+    mlp: tuple[int, int] = (512, 256)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,6 @@ import time
 from functools import cached_property
 
 import msgspec
-import torch
 
 from synprobe.probe.family import Assessment, Prediction, TrainedProbe
 from synprobe.probe.features import Data, FeatureSource, Text
@@ -50,8 +49,10 @@ class NapProbe(TrainedProbe[NapSettings]):
         beam = Beam(size=settings.beam, pool=settings.shift_pool, joint=settings.score == "joint")
         description = f"parse {settings.strategy}, {settings.score}, beam {settings.beam}"
         with progress_bar(description, total=len(words.tokens.ids), unit="tokens", delay=2) as bar:
-            scaled = scaled_by(self.weights, vectors, torch.float32)
-            parses = parse_split(searcher, scaled, words, beam, bar.update)
+            scaled = scaled_by(self.weights, vectors, hardware.dtype)
+            parses = parse_split(
+                searcher, scaled, words, beam, bar.update, memory=self.resources.memory
+            )
         counts = {"failure_rate": parses.failed, "repaired_tree_rate": parses.completed}
         return Prediction(parses.trees, {k: 100 * n / len(parses.trees) for k, n in counts.items()})
 
@@ -59,7 +60,7 @@ class NapProbe(TrainedProbe[NapSettings]):
         recipe = self.settings.fit
         split = token_split(test.text, recipe)
         teaching = Teaching(
-            scaled_by(self.weights, test.vectors, torch.float32),
+            scaled_by(self.weights, test.vectors, self.resources.hardware.dtype),
             _examples(self.settings, test.text, self.vocabulary),
         )
         size, hardware = recipe.training.batch_sentences, self.resources.hardware
@@ -79,7 +80,7 @@ def fit_nap(settings: NapSettings, train: Data, dev: Data, resources: Resources)
     vocabulary = learnt_vocabulary(splits["train"], settings.oracle)
     sources, scaling = (train.vectors, dev.vectors), {}
     if recipe.standardise and features.setup != "noise":
-        scaled = standardise(train, dev, torch.float32, correlation=False)
+        scaled = standardise(train, dev, resources.hardware.dtype, correlation=False)
         sources, scaling = (scaled.train, scaled.dev), scaled.weights
     network = new_network(recipe, vocabulary, sources[0].width, settings.seed, resources.hardware)
     layer = "" if features.layer is None else f" layer {features.layer}"

@@ -15,6 +15,7 @@ from synprobe.batching import batches
 from synprobe.hardware import Hardware
 from synprobe.probe.features import FeatureSource, Member
 from synprobe.probe.nap.data import Examples, Vocabulary
+from synprobe.probe.nap.memory import DEVICE_FACTOR, PASS_BYTES, pass_bytes
 from synprobe.probe.nap.network import Network
 from synprobe.probe.nap.settings import NapRecipe, NapTraining
 from synprobe.probe.training.checkpoints import Checkpoint
@@ -25,7 +26,6 @@ from synprobe.probe.training.trainer import train
 # Sentences are sorted by length within this many batches: little padding, yet fresh batches.
 _SORTED_BATCHES = 50
 _STRATA = 2
-_MOST_ATTENTION_CELLS = 2**24
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,13 @@ class Teaching:
     def actions_of(self, member: Member) -> int:
         return len(self.examples[member[0]].actions)
 
-    def passes(self, batch: Sequence[Member]) -> Iterator[tuple[list[Tensor], list[Any]]]:
-        """A batch as network inputs; in parts, if its attention would not fit in memory."""
-        cells = [self.actions_of(member) * len(member[1]) for member in batch]
-        for span in batches(cells, _MOST_ATTENTION_CELLS):
+    def passes(
+        self, batch: Sequence[Member], network: Network
+    ) -> Iterator[tuple[list[Tensor], list[Any]]]:
+        """A batch as network inputs; in parts, if it would not fit in memory."""
+        of = partial(pass_bytes, network.size.lstm, token_logits=network.token_head.largest_class)
+        sizes = [of(actions=self.actions_of(member), tokens=len(member[1])) for member in batch]
+        for span in batches(sizes, PASS_BYTES * (1 if network.start.is_cpu else DEVICE_FACTOR)):
             part = batch[span]
             yield [rows for _, rows in part], [self.examples[number] for number, _ in part]
 
@@ -124,7 +127,7 @@ def epoch_gradients(
     drop = partial(dropout, rate=settings.dropout, generator=generator)
     for group in data.source.shuffled(generator):
         for batch in _batches(data, data.kept(group), settings.batch_sentences, generator):
-            for rows, examples in chain.from_iterable(map(data.passes, batch)):
+            for rows, examples in chain.from_iterable(data.passes(part, network) for part in batch):
                 with hardware.autocast():
                     of_actions, of_tokens = network(rows, examples, drop)
                 gain = of_actions.sum() / actions + settings.token_weight * of_tokens.sum() / tokens
@@ -157,11 +160,12 @@ def losses(network: Network, data: Teaching, hardware: Hardware, size: int) -> d
     for group in data.source.in_order():
         members = data.kept(group)
         for first in range(0, len(members), size):
-            for rows, examples in data.passes(members[first : first + size]):
+            for rows, examples in data.passes(members[first : first + size], network):
                 with hardware.autocast():
                     of_actions, of_tokens = network(rows, examples)
                 totals -= torch.stack([of_actions.sum(), of_tokens.sum()])
                 known += len(of_actions)
+                hardware.end_step()
     everything = data.examples.values()
     return {
         "action_loss": float(totals[0]) / known,

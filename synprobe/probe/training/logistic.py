@@ -5,6 +5,8 @@ Biases are not penalised. Each head's fit is a coroutine that asks for passes ov
 all that ask at one time share the pass and the one wait for the device that follows it.
 """
 
+import math
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +19,8 @@ from torch import Tensor
 
 from synprobe.hardware import Hardware, OrderedMap, upload
 from synprobe.probe.features import FeatureSource
+from synprobe.probe.features.cached import block_values
+from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.lbfgs import HISTORY, Point, Read, minimise
 from synprobe.probe.training.softmax_passes import UNSEEN as UNSEEN
 from synprobe.probe.training.softmax_passes import (
@@ -28,8 +32,9 @@ from synprobe.probe.training.softmax_passes import (
     loss_and_gradient,
     loss_and_hits,
 )
-from synprobe.specs.probing import Convergence
 from synprobe.store.alignment import Indices
+
+_LEAST_MEMORY = 64_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,13 +75,6 @@ class Problem(NamedTuple):
     spectrum: Spectrum
 
 
-def fitting_bytes(heads: Sequence[Head], width: int) -> int:
-    """About what the fit of one layer holds beside its vectors."""
-    copies = 2 * HISTORY + 16
-    targets = sum(2 * (len(head.train) + len(head.dev)) for head in heads)
-    return 4 * width * (width + copies * sum(head.classes for head in heads)) + targets
-
-
 def fit_heads(
     heads: Sequence[Head],
     train: FeatureSource,
@@ -85,25 +83,43 @@ def fit_heads(
     settings: Convergence,
     *,
     by_loss: bool = False,
+    memory: int | None = None,
 ) -> list[Fit]:
     """`fit_layers` for one layer, on the device that holds it."""
     hardware = Hardware(spectrum.basis.device, "float32")
     problem = Problem(heads, train, dev, spectrum)
-    return fit_layers([problem], settings, hardware, by_loss=by_loss)[0]
+    return fit_layers([problem], settings, hardware, by_loss=by_loss, memory=memory)[0]
 
 
 def fit_layers(
-    problems: Sequence[Problem], settings: Convergence, hardware: Hardware, *, by_loss: bool = False
+    problems: Sequence[Problem],
+    settings: Convergence,
+    hardware: Hardware,
+    *,
+    by_loss: bool = False,
+    memory: int | None = None,
 ) -> list[list[Fit]]:
     """Fit each head at the strength that does best on dev, by accuracy or else `by_loss`.
-    No layer's result depends on the others. Products run in the type of the vectors."""
+    No layer's result depends on the others. Products run in the type of the vectors.
+    As many heads are fitted at once as `memory` holds, beside the vectors."""
     layers = {number: _Layer(problem) for number, problem in enumerate(problems) if problem.heads}
     paths = {
         (number, index): _strength_path(head, problem.spectrum, settings, by_loss)
         for number, problem in enumerate(problems)
         for index, head in enumerate(problem.heads)
     }
-    asked: dict[_Key, Any] = dict.fromkeys(paths)
+    sizes = {
+        key: _head_bytes(problems[key[0]].heads[key[1]], problems[key[0]].train.width, hardware)
+        for key in paths
+    }
+    waiting, asked = deque(paths), dict[_Key, Any]()
+
+    def admitted() -> Iterator[_Key]:
+        held = sum(sizes[key] for key, request in asked.items() if not isinstance(request, Fit))
+        room = math.inf if memory is None else max(memory, _LEAST_MEMORY)
+        while waiting and (not held or held + sizes[waiting[0]] <= room):
+            held += sizes[waiting[0]]
+            yield waiting.popleft()
 
     def resume(answered: tuple[_Key, Any]) -> Any:
         try:
@@ -112,15 +128,21 @@ def fit_layers(
             return finished.value
 
     with hardware.side_by_side() as ordered_map:
-        answers = dict(asked)
+        answers = dict.fromkeys(admitted())
         while answers:
             asked.update(zip(answers, ordered_map(resume, answers.items()), strict=True))
-            answers = _answer(asked, layers, ordered_map)
+            answers = dict.fromkeys(admitted()) or _answer(asked, layers, ordered_map)
             hardware.end_step()
         return [
             [_unrotated(asked[number, index], spectrum) for index in range(len(heads))]
             for number, (heads, _, _, spectrum) in enumerate(problems)
         ]
+
+
+def _head_bytes(head: Head, width: int, hardware: Hardware) -> int:
+    """Its history and its other copies of the weights; and its logits for a few blocks."""
+    logits = 8 * block_values(hardware) // width * hardware.workers
+    return head.classes * (4 * width * (2 * HISTORY + 16) + logits)
 
 
 # While they are fitted, slopes are kept in the spectrum's basis. The penalty is the same there,
