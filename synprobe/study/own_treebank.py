@@ -1,5 +1,8 @@
 """A cache that was shared without its treebank gets it back from the user's own copy."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 from synprobe.errors import CacheError
 from synprobe.specs.extraction import ModelObject
 from synprobe.specs.treebank import TreebankSpec
@@ -7,9 +10,33 @@ from synprobe.store.cache import Cache
 from synprobe.syntax.treebank import Treebank
 
 
-def supply_treebank(cache: Cache, spec: TreebankSpec) -> Treebank:
-    """Unseals the cache too, and completes `cache.manifest`."""
-    return cache.supply_treebank(spec)
+def own_copies(
+    cache: Cache,
+    treebank: TreebankSpec,
+    tested: Cache | None,
+    test_treebank: TreebankSpec,
+) -> dict[Cache, Treebank]:
+    """Give each of the two caches that holds no treebank the user's copy, which unseals it."""
+    copies = {} if cache.manifest.holds_treebank else {cache: cache.supply_treebank(treebank)}
+    if tested and tested is not cache and not tested.manifest.holds_treebank:
+        info = tested.manifest.treebank
+        if test_treebank.is_sample and not info.synthetic:
+            raise CacheError(
+                f"the test cache was shared without its treebank; give your copy of {info.name} "
+                "with --test-treebank"
+            )
+        copies[tested] = tested.supply_treebank(test_treebank)
+    return copies
+
+
+def sealed_nonce_copies(caches: Iterable[Cache], treebank: TreebankSpec) -> dict[Cache, Treebank]:
+    """Those of the nonce caches that `treebank` unseals. Only then do they say whose they are."""
+    copies = {}
+    for cache in caches:
+        if cache.manifest.seal and cache.manifest.treebank.nonce_of is not None:
+            with suppress(CacheError):
+                copies[cache] = cache.supply_treebank(treebank)
+    return copies
 
 
 def supply_tokens(

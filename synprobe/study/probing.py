@@ -18,7 +18,7 @@ from synprobe.store.precisions import remember_precision, remembered_precision
 from synprobe.store.results import Record, Result, ResultStore, as_record
 from synprobe.store.usage import in_use
 from synprobe.store.workspace import Workspace
-from synprobe.study.own_treebank import supply_tokens
+from synprobe.study.own_treebank import own_copies, sealed_nonce_copies, supply_tokens
 from synprobe.study.plan import plan_tasks
 from synprobe.study.requests import probes_asked
 from synprobe.study.tasks import Task
@@ -66,12 +66,13 @@ def run_probes(
         space.require_match(cache, **named)
     if test_treebank:
         space.require_match(tested or cache, treebank=test_treebank)
-    copies = {
-        sealed: sealed.supply_treebank(as_treebank_spec(copy))
-        for sealed, copy in ((cache, treebank), (tested, test_treebank))
-        if sealed and not sealed.manifest.holds_treebank
-    }
-    tested = nonce_cache(cache, space) if spec.nonce else tested or cache
+    copies = own_copies(cache, treebank, tested, as_treebank_spec(test_treebank))
+    if spec.nonce:
+        others = space.caches()
+        unsealed = sealed_nonce_copies(others, treebank)
+        tested = nonce_cache(cache, others)
+        copies |= {tested: unsealed[tested]} if tested in unsealed else {}
+    tested = tested or cache
     tasks = plan_tasks(
         spec, cache.manifest, lambda: [s for x in SPLITS for s in cache.sentences(x)]
     )

@@ -6,7 +6,6 @@ from dataclasses import replace
 from synprobe.errors import CacheError
 from synprobe.store.cache import Cache
 from synprobe.store.manifest import Manifest, ModelInfo, is_same_twin
-from synprobe.store.workspace import Workspace
 from synprobe.study.tasks import Task
 
 
@@ -30,7 +29,7 @@ def transferred(tasks: Sequence[Task], trained: Manifest, tested: Manifest) -> l
     return [replace(task, test_cache=tested.identity) for task in tasks]
 
 
-def nonce_cache(cache: Cache, workspace: Workspace) -> Cache:
+def nonce_cache(cache: Cache, others: Sequence[Cache]) -> Cache:
     """The one that `extract --nonce` made of this cache's test split."""
 
     def making(manifest: Manifest) -> tuple[object, ...]:
@@ -43,7 +42,7 @@ def nonce_cache(cache: Cache, workspace: Workspace) -> Cache:
         )
 
     wanted = cache.manifest.treebank.splits["test"].digest, making(cache.manifest)
-    for other in workspace.caches():
+    for other in others:
         if (other.manifest.treebank.nonce_of, making(other.manifest)) == wanted:
             return other
     raise CacheError(

@@ -13,8 +13,10 @@ CHUNK_BYTES = 8_000
 
 
 def scores(cache, **options):
-    spec = ProbeSpec(precision="float32")
-    return [record["test"] for record in run_probes(spec, cache=cache, force=True, **options)]
+    """Those that come from the cache's vectors."""
+    spec = ProbeSpec(precision="float32", decoder="greedy")
+    records = run_probes(spec, cache=cache, force=True, **options)
+    return [record["test"] for record in records if record["setup"] != "lookup"]
 
 
 def files_of(folder):

@@ -15,6 +15,7 @@ import pytest
 
 from synprobe import (
     Part,
+    ProbeSpec,
     TreebankSpec,
     Vectors,
     export_cache,
@@ -22,6 +23,7 @@ from synprobe import (
     import_cache,
     pull_cache,
     push_cache,
+    run_probes,
 )
 from synprobe.errors import CacheError, SynprobeError
 from synprobe.store import sharing
@@ -29,12 +31,10 @@ from synprobe.store.cache import Cache
 from synprobe.store.files import digest
 from synprobe.store.sealing import Key, new_salt
 from synprobe.store.usage import in_use
+from synprobe.store.workspace import Workspace
 from synprobe.store.writer import CacheWriter
-from synprobe.study.extraction import Extraction
-from synprobe.syntax.nonce import nonce_treebank
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tree_files import format_trees
-from synprobe.syntax.treebank import serialise_sentences
 from tests.store.helpers import chunk_place, files_of, rewrite_manifest
 from tests.support import written
 
@@ -182,14 +182,39 @@ def test_an_open_cache_names_the_sentence_that_differs(plain, small_treebank, tm
         opened(without_text(plain, tmp_path / "bare"), file.parent)
 
 
-def test_a_nonce_cache_opens_with_the_real_treebank(spec_for, tmp_path):
-    nonce = nonce_treebank(sample_treebank())
-    cache = Extraction(spec_for("hdf5", layers=1, setups=["frz"]), nonce, None).whole()
-    real = digest(serialise_sentences(sample_treebank().splits["test"]))
-    cache.manifest.treebank = msgspec.structs.replace(cache.manifest.treebank, nonce_of=real)
-    shared = export_cache(cache, tmp_path / "a.zip", SEALED)
-    assert real.encode() not in shared.path.read_bytes()
-    assert opened(shared, None).manifest.treebank == cache.manifest.treebank
+def test_a_sealed_nonce_cache_is_found_with_the_real_treebank(spec_for, tmp_path, workspace):
+    for split, sentences in sample_treebank().splits.items():
+        text = format_trees(sentences[:12], [s.dependencies for s in sentences[:12]])
+        text = re.sub(r"(?m)^(\d+\t[^\t]+\t[^\t]+\t)[^\t]+", r"\1NOUN", text)
+        mine = written(tmp_path / "mine", f"{split}.conllu", text).parent
+    spec = spec_for("hdf5", layers=1, setups=["frz"], nonce=True)
+    real = extract_features(replace(spec, treebank=TreebankSpec(path=mine)))
+    for cache in Workspace(workspace).caches():
+        shared = import_cache(cache, SEALED, workspace=tmp_path / "theirs")
+        public = (shared.path / "manifest.json").read_text()
+        assert real.manifest.treebank.splits["test"].digest not in public
+    probe = ProbeSpec(nonce=True, precision="float32", setups=["frz"])
+    found = run_probes(probe, workspace=tmp_path / "theirs", treebank=mine)
+    assert [record["test"] for record in found] == [r["test"] for r in run_probes(probe)]
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [(), ("--strategy", "top-down", "--epochs", 1, "--beam", 2), ("--setup", "ftd", "--epochs", 1)],
+    ids=["linear", "nap", "ftd"],
+)
+def test_a_sealed_test_cache(probe, plain, spec_for, small_treebank, tiny_model, tmp_path, cli):
+    file, spec = small_treebank / "dev.trees", spec_for("hdf5", layers=1, setups=["frz"])
+    other = extract_features(replace(spec, treebank=TreebankSpec(test=file)))
+    shared = export_cache(other, tmp_path / "a.zip", SEALED)
+    frozen = () if "ftd" in probe else ("--layer", 1, "--setup", "frz")
+    command = ("probe", "--cache", plain.path, "--model", tiny_model("bert"), *frozen, *probe)
+    assert "--test-treebank" in cli(*command, "--test-cache", shared.path, fails=True).error
+    found, expected = (
+        json.loads(cli(*command, "--json", "--force", "--test-cache", *tested).out)[0]["scores"]
+        for tested in ((shared.path, "--test-treebank", file), (other.path,))
+    )
+    assert found == expected
 
 
 def test_a_copy_saved_in_another_way_is_the_same_key(plain, sealed, small_treebank, tmp_path):
