@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from synprobe.syntax.bracket_files import escape_leaf
-from synprobe.syntax.trees import TOP, Bracket, ConstituentTree
+from synprobe.syntax.trees import TOP, Bracket, ConstituentTree, HeadedTree
 
 TOKEN_TAG = "T"
 
@@ -21,17 +21,22 @@ def tree_over_tokens(
         word for word in range(1, len(word_spans)) if word_spans[word][0] < word_spans[word - 1][1]
     }
     boundaries = [0, *(start for start, _ in word_spans[1:]), len(pieces)]
-    brackets = []
+    brackets, kept = [], []
     flattened_until = 0
-    for label, start, stop in tree.brackets:
+    for index, (label, start, stop) in enumerate(tree.brackets):
         if start in crossed or stop in crossed:
             flattened_until = max(flattened_until, stop)
         if start >= flattened_until:
             brackets.append(Bracket(label, boundaries[start], boundaries[stop]))
+            kept.append(index)
     lost = len(tree.brackets) - len(brackets)
     # A tree that is one tagged word has no phrase, and its tokens need a parent.
     brackets = brackets or [Bracket(TOP, 0, len(pieces))]
-    return replace(bare_tree(pieces), brackets=tuple(brackets)), lost
+    aligned = replace(bare_tree(pieces), brackets=tuple(brackets))
+    if isinstance(tree, HeadedTree):
+        heads = tuple(word_spans[tree.heads[index]][1] - 1 for index in kept)
+        aligned = HeadedTree(aligned.leaves, aligned.tags, aligned.brackets, heads)
+    return aligned, lost
 
 
 def bare_tree(pieces: Sequence[str]) -> ConstituentTree:

@@ -1,13 +1,14 @@
 """Parsing strategies over NT(X, n), SHIFT and REDUCE (Ishii and Miyao 2025), with one oracle."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import starmap
 from typing import NamedTuple
 
 from synprobe.errors import SynprobeError
-from synprobe.syntax.trees import Bracket, ConstituentTree, in_preorder
+from synprobe.syntax.trees import Bracket, ConstituentTree, HeadedTree, in_preorder
 
 
 class Action(NamedTuple):
@@ -35,17 +36,21 @@ STRATEGIES = {
         Strategy("bottom-up", lambda children, height, depth: children),
     )
 }
+# Its nodes open once their head child is complete, so the oracle asks the tree and not the rule.
+# To the masks the rule says just what holds of any head: it is a first child, or a later one.
+HEAD_CORNER = Strategy("head-corner", lambda children, height, depth: 1)
+_NAMED = STRATEGIES | {HEAD_CORNER.name: HEAD_CORNER}
 
 
 def get_strategy(choice: object) -> Strategy:
     """By name, or a user's own as it is."""
     if isinstance(choice, Strategy):
-        if choice != STRATEGIES.get(choice.name, choice):
+        if choice != _NAMED.get(choice.name, choice):
             raise SynprobeError(f"the name {choice.name} is taken; give your strategy another")
         return choice
     name = str(choice)
-    if name in STRATEGIES:
-        return STRATEGIES[name]
+    if name in _NAMED:
+        return _NAMED[name]
     if match := re.fullmatch(r"left-([1-9]\d?)-corner", name):
         corner = int(match[1])
         return Strategy(name, lambda children, height, depth: min(corner, children))
@@ -53,9 +58,21 @@ def get_strategy(choice: object) -> Strategy:
         share = Fraction(match[1])
         return Strategy(name, lambda children, height, depth: int(share * (children + 1)))
     raise SynprobeError(
-        f"unknown strategy {name!r}; choose from {', '.join(STRATEGIES)}, left-K-corner "
+        f"unknown strategy {name!r}; choose from {', '.join(_NAMED)}, left-K-corner "
         "(as left-2-corner) and uniform-THETA (as uniform-0.35, below 1)"
     )
+
+
+def _parents(brackets: Sequence[Bracket]) -> list[int]:
+    """-1 for the top."""
+    parents: list[int] = []
+    ancestors: list[int] = []
+    for index, (_, start, _) in enumerate(brackets):
+        while ancestors and brackets[ancestors[-1]].stop <= start:
+            ancestors.pop()
+        parents.append(ancestors[-1] if ancestors else -1)
+        ancestors.append(index)
+    return parents
 
 
 def node_shapes(tree: ConstituentTree) -> list[tuple[int, int, int]]:
@@ -63,14 +80,10 @@ def node_shapes(tree: ConstituentTree) -> list[tuple[int, int, int]]:
     brackets = tree.brackets
     children = [stop - start for _, start, stop in brackets]
     heights = [1] * len(brackets)
-    depths, parents = [], []
-    ancestors: list[int] = []
-    for index, (_, start, _) in enumerate(brackets):
-        while ancestors and brackets[ancestors[-1]].stop <= start:
-            ancestors.pop()
-        depths.append(len(ancestors))
-        parents.append(ancestors[-1] if ancestors else -1)
-        ancestors.append(index)
+    parents = _parents(brackets)
+    depths: list[int] = []
+    for parent in parents:
+        depths.append(depths[parent] + 1 if parent >= 0 else 0)
     for index in range(len(brackets) - 1, 0, -1):
         parent = parents[index]
         children[parent] -= brackets[index].stop - brackets[index].start - 1
@@ -78,12 +91,22 @@ def node_shapes(tree: ConstituentTree) -> list[tuple[int, int, int]]:
     return list(zip(children, heights, depths, strict=True))
 
 
+def _head_children(tree: ConstituentTree) -> list[int]:
+    """For each bracket, which of its children is its head, counted from 1."""
+    assert isinstance(tree, HeadedTree)
+    places = [head + 1 - b.start for b, head in zip(tree.brackets, tree.heads, strict=True)]
+    for (_, start, stop), parent in zip(tree.brackets, _parents(tree.brackets), strict=True):
+        if parent >= 0 and start <= tree.heads[parent]:  # its leaves are one child
+            places[parent] -= min(stop - 1, tree.heads[parent]) - start
+    return places
+
+
 def actions_from_tree(tree: ConstituentTree, strategy: Strategy) -> list[Action]:
     """For each node: n children, NT(X, n), the other children, REDUCE. Last, the end's SHIFT."""
     shapes = node_shapes(tree)
     openings = []
-    for bracket, shape in zip(tree.brackets, shapes, strict=True):
-        n = strategy.opens_after(*shape)
+    ns = _head_children(tree) if strategy is HEAD_CORNER else starmap(strategy.opens_after, shapes)
+    for bracket, shape, n in zip(tree.brackets, shapes, ns, strict=True):
         if not 0 <= n <= shape[0]:
             raise SynprobeError(f"{strategy.name} opens a node of {shape[0]} children after {n}")
         openings.append(Action("NT", bracket.label, n))

@@ -30,6 +30,13 @@ class ConstituentTree:
     brackets: tuple[Bracket, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class HeadedTree(ConstituentTree):
+    """One whose phrases have known heads."""
+
+    heads: tuple[int, ...]  # for each bracket, the last leaf of its head word, counted from 0
+
+
 Tree = DependencyTree | ConstituentTree
 
 
@@ -77,6 +84,27 @@ def is_projective(heads: Sequence[int]) -> bool:
             return False
         ends.append(-negated_end)
     return True
+
+
+def lifted(heads: Sequence[int]) -> list[int]:
+    """The projective tree in which each word hangs from its lowest ancestor that allows it."""
+    dependents = dependents_of(heads)
+    found = list(heads)
+    spans: dict[int, tuple[int, int]] = {}
+    for head in reversed(top_down(dependents)):
+        starting = {spans[word][0]: word for word in dependents[head]}
+        stopping = {spans[word][1]: word for word in dependents[head]}
+        start, stop = head - 1, head
+        while start in stopping:
+            start = spans[stopping[start]][0]
+        while stop in starting:
+            stop = spans[starting[stop]][1]
+        spans[head] = start, stop
+        for word in dependents[head]:
+            if not start < word <= stop:
+                found[word - 1] = heads[head - 1]
+                dependents[heads[head - 1]].append(word)
+    return found
 
 
 def cycle_entries(heads: Sequence[int]) -> list[int]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from synprobe.syntax.encodings.binary_trees import Node, nodes_from_sides, sides_from_nodes
 from synprobe.syntax.encodings.dependency import DependencyEncoding, PartialHeads
-from synprobe.syntax.trees import dependents_of, top_down
+from synprobe.syntax.trees import dependents_of, lifted, top_down
 
 _LEFT_HEAD, _RIGHT_HEAD = "<", ">"
 
@@ -14,7 +14,7 @@ class Hexatagging(DependencyEncoding):
     structure_pattern = "[lr](?:[LR][<>])?"
 
     def structures_from_heads(self, heads: Sequence[int]) -> list[str]:
-        dependents = dependents_of(_lifted(heads))
+        dependents = dependents_of(lifted(heads))
         spans: dict[int, tuple[int, int]] = {}
         nodes = []
         arrows = [""] * len(heads)
@@ -43,24 +43,3 @@ class Hexatagging(DependencyEncoding):
                 head, dependent = dependent, head
             heads[dependent - 1], head_from[start] = head, head
         return heads, repairs
-
-
-def _lifted(heads: Sequence[int]) -> list[int]:
-    """The projective tree in which each word hangs from its lowest ancestor that allows it."""
-    dependents = dependents_of(heads)
-    lifted = list(heads)
-    spans: dict[int, tuple[int, int]] = {}
-    for head in reversed(top_down(dependents)):
-        starting = {spans[word][0]: word for word in dependents[head]}
-        stopping = {spans[word][1]: word for word in dependents[head]}
-        start, stop = head - 1, head
-        while start in stopping:
-            start = spans[stopping[start]][0]
-        while stop in starting:
-            stop = spans[starting[stop]][1]
-        spans[head] = start, stop
-        for word in dependents[head]:
-            if not start < word <= stop:
-                lifted[word - 1] = heads[head - 1]
-                dependents[heads[head - 1]].append(word)
-    return lifted
