@@ -36,6 +36,7 @@ class Assessment:
     scores: dict[str, float] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     bits: list[float] | None = None  # per sentence: the code length of its gold labels
+    coded_words: list[int] | None = None  # per sentence: those that `bits` cover, if not all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,7 @@ class Family(ABC, Generic[SettingsT]):
     tree_kind: ClassVar[TreeKind] = "dependencies"
     unit: ClassVar[Literal["word", "token"]] = "word"  # of its vectors, and of its trees' leaves
     directed: ClassVar[bool] = True  # whether the direction of its arcs means anything
+    scores_trees: ClassVar[bool] = True  # otherwise its gold is not the test split's trees
     options: ClassVar[tuple[str, ...]] = ()  # the fields of ProbeSpec that it may read
     selected_by: ClassVar[str | None] = None  # one of those, whose use asks for this family
     evidence: ClassVar[tuple[str, ...]] = ()  # the options that `weigh` answers

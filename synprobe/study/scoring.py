@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from synprobe.grouping import grouped
-from synprobe.probe.family import Prediction, TrainedProbe
+from synprobe.probe.family import Assessment, Prediction, TrainedProbe
 from synprobe.probe.features import Data
 from synprobe.probe.features.splits import Splits
 from synprobe.store.files import digest, versions, write_whole
@@ -74,7 +74,7 @@ class Scorer:
             test_source=other.source if other else None,
             # Gold trees over tokens depend on the tokenizer and the recipe.
             test_digest=infos[0].digest
-            if family.unit == "word" and len(infos) == 1
+            if family.scores_trees and family.unit == "word" and len(infos) == 1
             else gold_digest,
             synthetic=manifest.treebank.synthetic and tested.treebank.synthetic,
             sample=data["train"].text.shared(
@@ -96,7 +96,7 @@ class Scorer:
                 "precision": hardware.precision,
             },
             analyses=measure.analyse(gold, predicted.trees),
-            conditional=self._conditional(task, assessment.bits, data["test"]),
+            conditional=self._conditional(task, assessment, data["test"]),
             bits=assessment.bits,
             counts=[tuple(row) for row in evaluation.headline.rows.tolist()],
             predictions=task.run.name + measure.suffix,
@@ -140,10 +140,11 @@ class Scorer:
             origins=origins,
         )
 
-    def _conditional(self, task: Task, bits: list[float] | None, test: Data) -> Conditional | None:
+    def _conditional(self, task: Task, found: Assessment, test: Data) -> Conditional | None:
         if task.features.given is None:
             return None
-        alone, words = self._store.find(task.alone.run), test.text.alignment.word_counts
+        alone, bits = self._store.find(task.alone.run), found.bits
+        words = np.array(found.coded_words or test.text.alignment.word_counts)
         assert alone is not None and alone.bits is not None and bits is not None
         gained = Counts(np.stack([np.subtract(alone.bits, bits) / 100, words, words], axis=1))
         return Conditional(

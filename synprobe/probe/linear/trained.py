@@ -53,6 +53,7 @@ class LabelProbe(TrainedProbe[LabelSettings]):
         return Assessment(
             diagnostics={name: rate for name, rate in rates.items() if rate is not None},
             bits=bits.round(3).tolist(),
+            coded_words=np.add.reduceat(labelled, text.alignment.first_words, dtype=int).tolist(),
         )
 
 
