@@ -43,6 +43,8 @@ _PREFERENCES: tuple[Callable[[Record], bool], ...] = (
     lambda record: record["setup"] == "frz",
     lambda record: record["layer"] is not None,
     lambda record: record["test_treebank"] is None,
+    lambda record: record["settings"].get("train_sentences") is None,
+    lambda record: record["settings"].get("given") is None,
     lambda record: record["version"] > 1,
 )
 
@@ -76,7 +78,7 @@ def one_measurement(
 
 
 def preferred(records: list[Record]) -> list[Record]:
-    """Where there is a choice: the frozen model's, on its own test split, in the newest format."""
+    """Where there is a choice: the frozen model's plain run, in the newest format."""
     for is_preferred in _PREFERENCES:
         records = [*filter(is_preferred, records)] or records
     return records

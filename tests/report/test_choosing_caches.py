@@ -1,7 +1,10 @@
 """A cache is chosen by the content of its model and treebank."""
 
+import json
+import os
 import shutil
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
@@ -134,3 +137,22 @@ def test_a_cache_for_testing_is_chosen_only_when_nothing_else_fits(runs, monkeyp
     monkeypatch.setattr(Workspace, "caches", lambda self: [tested, nonce, whole])
     assert runs.space.only_cache() is runs.space.only_cache(treebank="data") is whole
     assert runs.space.only_cache(treebank="other") is tested
+
+
+def test_from_the_command_line(runs, cli, monkeypatch):
+    monkeypatch.chdir(runs.folder)
+    other, small = "runB/checkpoint-500", ("--layer", 0, "--setup", "frz")
+    shutil.copytree(runs.space.root, os.environ["SYNPROBE_WORKSPACE"])
+    assert "no cache is of" in cli("probe", "--model", other, fails=True).error
+    for option in (("--model", other), ("--treebank", "cy/data")):
+        assert "is not of" in cli("probe", "--cache", runs.cache.path, *option, fails=True).error
+    cli("extract", "--model", other, "--treebank", "en/data", *small)
+    assert f"({other} on data)" in cli("probe", fails=True).error
+    probe = ("probe", *small, "--encoding", "relative", "--decoder", "greedy", "--model")
+    cli(*probe, runs.model)
+    shown = cli(*probe, other).out
+    assert shown.startswith(f"{other} on data") and "drawn with seed 0" in shown
+    (record,) = json.loads(cli("results", "--model", other, "--treebank", "en/data", "--json").out)
+    Path(record["predictions"]).write_text("")
+    assert "counts as not done" in cli(*probe, other).notices
+    assert "Reusing 1" in cli(*probe, other).notices

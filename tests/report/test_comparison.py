@@ -39,6 +39,7 @@ def test_false_alarms_come_at_the_stated_rate():
 def test_compare_from_the_command_line(cli, sample_cache):
     def records(kind, *arguments):
         common = ("probe", "--cache", sample_cache(kind).path, "--layer", 1, "--json")
+        common += ("--decoder", "greedy")
         return json.loads(cli(*common, *arguments).out)
 
     frozen, random, phrases, _ = records("bert", "--setup", "frz,rnd")
@@ -52,13 +53,12 @@ def test_compare_from_the_command_line(cli, sample_cache):
     assert "metrics must agree" in cli("compare", "2-planar-frz", phrases["name"], fails=True).error
     assert "fits 3 results" in cli("compare", "frz", "levels", fails=True).error
 
-    nap = ("--setup", "frz", "--epochs", 1, "--beam", 1, "--score", "joint", "--strategy")
-    down, corner = records("gpt2", *nap, "top-down,left-corner")
-    assert "Difference" in cli("compare", down["name"], corner["name"]).out
-    (on_other_tokens,) = records("bert", *nap, "top-down")
-    assert (
-        "different gold" in cli("compare", down["name"], on_other_tokens["name"], fails=True).error
-    )
+
+def test_scores_over_other_tokens_do_not_compare(cli, workspace):
+    for strategy, tokens in (("down", "a"), ("corner", "a"), ("up", "b")):
+        store_result(workspace, strategy=strategy, unit="token", test_digest=tokens)
+    assert "Difference" in cli("compare", "down", "corner").out
+    assert "same treebank, tokenizer" in cli("compare", "down", "up", fails=True).error
 
 
 def test_the_test_of_two_gaps_agrees_with_scipy():

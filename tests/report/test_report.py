@@ -24,7 +24,7 @@ SENTENCES = [
 
 
 @pytest.fixture(scope="module")
-def space(tiny_model, sample_cache, tmp_path_factory):
+def space(tiny_model, tmp_path_factory):
     """A workspace with every kind of result, and awkward text in every place that takes some."""
     folder = tmp_path_factory.mktemp("report")
     relations = ["root", *AWKWARD, "punct"]
@@ -33,6 +33,8 @@ def space(tiny_model, sample_cache, tmp_path_factory):
     model = str(shutil.copytree(tiny_model("bert"), folder / MODEL))
     spec = ExtractSpec(model=model, treebank=TreebankSpec(train=path, dev=path, test=path))
     cache = synprobe.extract_features(spec, workspace=folder)
+    few = ExtractSpec(model=tiny_model("gpt2"), treebank=TreebankSpec(max_sentences=40))
+    sample = synprobe.extract_features(few, workspace=folder)
     nap = {"strategies": ["top-down", "bottom-up"], "beams": [1, 2], "scores": ["joint"]}
     for source, options in (
         (cache, {"control": True, "mdl": True, "seeds": [0, 1]}),
@@ -40,11 +42,13 @@ def space(tiny_model, sample_cache, tmp_path_factory):
         (cache, {"pool": "mean"}),
         (cache, {"recipe": "paper", "epochs": 1}),
         (cache, {"probes": ["structural", "depprobe"], "epochs": 1}),
-        (sample_cache("gpt2"), {"encodings": ["levels"]}),
-        (sample_cache("gpt2"), {**nap, "epochs": 1, "setups": ["frz", "noise"], "layers": 1}),
+        (sample, {"encodings": ["levels"]}),
+        (sample, {**nap, "epochs": 1, "setups": ["frz", "noise"], "layers": 1}),
     ):
         spec = ProbeSpec(**{"layers": "0-1"} | options)
-        synprobe.run_probes(spec, cache=source, workspace=folder, model=model)
+        synprobe.run_probes(
+            spec, cache=source, workspace=folder, model=model if source is cache else None
+        )
     return folder
 
 
@@ -61,9 +65,9 @@ def test_results_that_do_not_compare_stay_apart(space):
     every = series_of(synprobe.load_results(space))
     linear = [series for series in every if series.first["encoding"] == "2-planar"]
     assert sorted((s.first["recipe"], s.variant, s.setups) for s in linear) == [
-        ("paper", "", ["frz", "rnd"]),
-        ("standard", "pool first", ["frz", "rnd", "ftd"]),
-        ("standard", "pool mean", ["frz", "rnd"]),
+        ("paper", "", ["frz", "rnd", "lookup"]),
+        ("standard", "pool first", ["frz", "rnd", "ftd", "lookup"]),
+        ("standard", "pool mean", ["frz", "rnd", "lookup"]),
     ]
     for series in every:
         keys = [(record["setup"], record["layer"], record["seed"]) for record in series.records]
@@ -73,8 +77,7 @@ def test_results_that_do_not_compare_stay_apart(space):
 def test_the_best_layer_is_chosen_on_dev(space):
     records = [
         record | {"dev": 50 - record["layer"], "test": 50 + record["layer"]}
-        for record in synprobe.load_results(space)
-        if record["encoding"] == "levels"
+        for record in synprobe.load_results(space, encoding="levels", setup="frz,rnd")
     ]
     assert series_of(records)[0].best_layer == 0
 
@@ -127,11 +130,11 @@ def test_sentences_appear_only_on_request_or_if_synthetic(report, space, cli, tm
     assert "secretword" in report.read_text()
     mine = written(tmp_path, "plain-files/mine.txt", "kept")
     out = ("report", "--workspace", space, "--out", tmp_path / "plain.html")
-    page = Path(cli(*out, "--treebank", TREEBANK).out.strip())
+    page = Path(cli(*out, "--treebank", TREEBANK, "--probe", "structural").out.strip())
     for path in (page, *mine.parent.iterdir()):
         assert b"secretword" not in path.read_bytes()
     assert str(space) not in page.read_text() and list(mine.parent.glob("*uuas*"))
-    cli(*out, "--model", "gpt2")
+    cli(*out, "--model", "gpt2", "--encoding", "levels")
     assert 'class="word"' in page.read_text()
     assert mine.exists() and not list(mine.parent.glob("*uuas*"))
     assert "no results" in cli("report", fails=True).error
