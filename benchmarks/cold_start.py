@@ -5,12 +5,10 @@ import json
 import tempfile
 
 import numpy as np
-from synprobe.study.session import Session
 
 from benchmarks.common import Timing, print_ratio, timed_command
 from benchmarks.stock_trainer import step_seconds
-from synprobe import ProbeSpec, open_cache
-from synprobe.store.workspace import Workspace
+from synprobe import open_cache
 
 
 def main(inputs):
@@ -20,13 +18,12 @@ def main(inputs):
         extract = timed_command("extract", "--model", model, "--treebank", treebank, *common)
         probe = timed_command("probe", "--encoding=relative,2-planar,arc-hybrid", "--json", *common)
         cache = open_cache(workspace=folder)
-        session = Session(cache, ProbeSpec(device=inputs.device), Workspace(folder))
-        order = np.random.default_rng(0).permutation(len(session.splits["train"]))
-        epoch = step_seconds(model, session, order, frozen=True, bfloat16=False).sum()
+        order = np.random.default_rng(0).permutation(len(cache.sentences("train")))
+        steps = step_seconds(model, cache, inputs.hardware, order, frozen=True, bfloat16=False)
     print_ratio(
         f"{len(json.loads(probe.outcome))} probes from a cold start",
         Timing(extract.seconds + probe.seconds, max(extract.peak, probe.peak)),
         "Twice one epoch of the paper's frozen training",
-        Timing(2 * epoch, 0),
+        Timing(2 * steps.sum(), 0),
         f"`extract` {extract.seconds:.0f} s, `probe` {probe.seconds:.0f} s",
     )

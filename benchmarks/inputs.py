@@ -1,16 +1,16 @@
 """The models and treebanks: real ones, or stand-ins of their size that need no network."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import transformers
-from synprobe.study.session import Session, pooling_of
 
 from synprobe import ExtractSpec, TreebankSpec, extract_features
 from synprobe.hardware import Hardware
-from synprobe.store.workspace import Workspace
-from synprobe.study.plan import plan_runs
+from synprobe.probe.features.splits import Splits
+from synprobe.probe.training.resources import Resources
+from synprobe.study.plan import plan_tasks
 from synprobe.syntax.published import published_folder
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tree_files import SUFFIXES, format_trees
@@ -88,22 +88,31 @@ class Inputs:
         path.write_text(format_trees(sentences, (sentence.tree(kind) for sentence in sentences)))
         return path
 
-    def session(self, model, treebank, spec):
-        """To probe with `spec`. What it needs is extracted first, untimed."""
+    def cache(self, model, treebank, layers):
+        """Of frozen vectors. It is extracted once, untimed."""
         extract = ExtractSpec(
             model=self.model(model),
             treebank=TreebankSpec(path=self.treebank(treebank)),
-            layers=spec.layers,
+            layers=layers,
             setups=["frz"],
             device=self.device,
         )
-        cache = extract_features(extract, workspace=self.workspace)
-        return Session(cache, replace(spec, device=self.device), Workspace(self.workspace))
+        return extract_features(extract, workspace=self.workspace)
+
+    def opened(self, cache, spec):
+        """The first task of `spec`, and what its family would receive."""
+        hardware = self.hardware
+        task = plan_tasks(spec, cache.manifest)[0].on(cache.manifest, hardware.precision)
+        splits = Splits(cache, cache, hardware, memory=None, live=None)
+        resources = Resources(hardware=hardware, memory=splits.batch_memory)
+        return task, splits.open(task.features), resources
 
 
-def frozen_features(session):
-    run = plan_runs(session.spec, session.cache.manifest)[0]
-    return session.features(run, None if run.probe == "nap" else pooling_of(run))
+def score_of(probe, task, test):
+    """Its headline score on the test split."""
+    trees = probe.predict(test.vectors, test.text.without_gold).trees
+    gold = [sentence.tree(task.measure.kind) for sentence in test.text.sentences]
+    return task.measure.evaluate(gold, trees).headline.f1
 
 
 def _joined(clauses):

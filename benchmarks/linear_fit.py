@@ -4,18 +4,17 @@ Both sides start from the same word vectors in memory, standardise them, and fit
 of one encoding at one strength. scikit-learn keeps its default solver and tolerance.
 """
 
+import msgspec
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from synprobe.probe.tasks import LabellingTask
 
 from benchmarks.common import print_ratio, timed
-from benchmarks.inputs import frozen_features
+from benchmarks.inputs import score_of
 from synprobe import ProbeSpec
-from synprobe.probe.linear import Fitter
-from synprobe.probe.training.logistic import predict
-from synprobe.specs.probing import LINEAR_RECIPES, Convergence
-from synprobe.syntax.encodings import get_encoding
+from synprobe.probe.linear.classes import Classes
+from synprobe.probe.linear.trained import LinearProbe
+from synprobe.probe.training.convergence import Convergence
 
 STRENGTH = 3e-3
 
@@ -28,26 +27,29 @@ def matrix_of(source):
 
 
 def main(inputs):
-    session = inputs.session("mBERT", "Welsh", ProbeSpec(layers=8))
-    sources = frozen_features(session)
-    task = LabellingTask(get_encoding("relative"), session.splits, LINEAR_RECIPES["standard"])
-    heads = list(task.heads.values())
-    train, test = matrix_of(sources["train"]), matrix_of(sources["test"])
+    spec = ProbeSpec(layers=8, encodings=["relative"], setups=["frz"], decoder="greedy")
+    task, data, resources = inputs.opened(inputs.cache("mBERT", "Welsh", 8), spec)
+    convergence = Convergence(strengths=(STRENGTH,))
+    settings = msgspec.structs.replace(task.settings, convergence=convergence)
+    classes = Classes.learnt(settings, {"train": data["train"].text})
+    heads = classes.heads(data["train"].text, data["dev"].text)
+    train, _ = matrix_of(data["train"].vectors), matrix_of(data["dev"].vectors)
 
     def scikit_learn():
         scaler = StandardScaler()
         rows = scaler.fit_transform(train)
         options = {"C": 1 / (STRENGTH * len(rows)), "max_iter": 10_000}
-        return scaler, [LogisticRegression(**options).fit(rows, head.train) for head in heads]
+        weights = {"scaling.mean": scaler.mean_, "scaling.deviation": scaler.scale_}
+        for name, head in zip(classes.of_heads, heads, strict=True):
+            model = LogisticRegression(**options).fit(rows, head.train)
+            weights |= {f"{name}.weight": model.coef_, f"{name}.bias": model.intercept_}
+        device = resources.hardware.device
+        weights = {name: torch.tensor(part).float().to(device) for name, part in weights.items()}
+        labels = classes.to_keep()
+        return LinearProbe(settings=settings, weights=weights, labels=labels, resources=resources)
 
-    def score(classes):
-        return session.score(task.kind, session.splits["test"], task.decode("test", classes).trees)
-
-    settings = Convergence(strengths=(STRENGTH,))
-    ours = timed(lambda: Fitter(sources, settings, session.hardware).fit(heads, seed=0))
+    ours = timed(lambda: task.family.fit([settings], data["train"], data["dev"], resources)[0])
     theirs = timed(scikit_learn)
-    scaler, models = theirs.outcome
-    our_score = score(predict([fit.weights for fit in ours.outcome], sources["test"]))
-    their_score = score([model.predict(scaler.transform(test)) for model in models])
-    check = f"LAS {our_score:.2f} against {their_score:.2f}"
+    scores = [score_of(timing.outcome, task, data["test"]) for timing in (ours, theirs)]
+    check = f"LAS {scores[0]:.2f} against {scores[1]:.2f}"
     print_ratio("One linear fit", ours, "scikit-learn's LogisticRegression", theirs, check)

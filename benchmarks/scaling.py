@@ -24,7 +24,7 @@ from benchmarks.inputs import Inputs
 from synprobe import ExtractSpec, ProbeSpec, TreebankSpec
 
 _LAYER = 4
-_PRELOADED = ["study.extraction", "study.finetune_runs", "study.nap_runs", "report.page"]
+_PRELOADED = ["study.extraction", "study.fitting", "study.live", "report.page"]
 # The command's options, and the same as a spec
 _PROBES = {
     "Turkish": {

@@ -1,7 +1,6 @@
 """Commands that compute nothing, against the import of torch. Each time is the best of five."""
 
 from benchmarks.common import print_ratio, timed_command
-from synprobe import ProbeSpec
 
 
 def best(*arguments, **options):
@@ -9,7 +8,7 @@ def best(*arguments, **options):
 
 
 def main(inputs):
-    cache = inputs.session("mBERT", "Welsh", ProbeSpec(layers=8)).cache
+    cache = inputs.cache("mBERT", "Welsh", 8)
     workspace = ("--workspace", inputs.workspace)
     probe = ("probe", "--cache", cache.path, "--layer", 8, *workspace)
     timed_command(*probe)

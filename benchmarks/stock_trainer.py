@@ -1,4 +1,4 @@
-"""The first paper's training: a stock transformers Trainer, with 4 accumulated batches of 32."""
+"""The first paper's training: a stock transformers Trainer, with accumulated batches of 32."""
 
 import tempfile
 import time
@@ -6,12 +6,13 @@ import time
 import numpy as np
 import torch
 import transformers
-from synprobe.probe.tasks import LabellingTask
 
-from synprobe.specs.probing import LINEAR_RECIPES
-from synprobe.syntax.encodings import get_encoding
+from synprobe.probe.features.splits import text_of
+from synprobe.probe.linear.classes import Classes
+from synprobe.probe.linear.encoded import EncodingSettings
+from synprobe.probe.linear.settings import FINETUNING
 
-_ACCUMULATED = 4
+_BATCH_SENTENCES = 32
 
 
 class _Clock(transformers.TrainerCallback):
@@ -19,24 +20,25 @@ class _Clock(transformers.TrainerCallback):
         self.times = []
 
     def on_step_end(self, *_, **__):
-        if torch.cuda.is_available():
+        if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         self.times.append(time.perf_counter())
 
     on_train_begin = on_step_end
 
 
-def paper_head(session):
-    task = LabellingTask(get_encoding("2-planar"), session.splits, LINEAR_RECIPES["paper"])
-    (head,) = task.heads.values()
+def paper_head(cache):
+    texts = {split: text_of(cache, split) for split in ("train", "dev")}
+    settings = EncodingSettings(encoding="2-planar", factored=False, label_splits=(*texts,))
+    (head,) = Classes.learnt(settings, texts).heads(*texts.values())
     return head
 
 
-def step_seconds(name, session, sentences, *, frozen, bfloat16):
+def step_seconds(name, cache, hardware, sentences, *, frozen, bfloat16):
     """Of each step over these training sentences, in this order."""
-    info, alignment = session.cache.manifest.model, session.alignments["train"]
-    head, settings = paper_head(session), LINEAR_RECIPES["paper"].finetune
-    ids = np.split(session.cache.token_ids("train"), alignment.first_tokens[1:])
+    info, alignment = cache.manifest.model, cache.alignment("train")
+    head, settings = paper_head(cache), FINETUNING["paper"]
+    ids = np.split(cache.token_ids("train"), alignment.first_tokens[1:])
     examples = []
     for number in sentences:
         framed = [*info.prefix_ids, *ids[number].tolist(), *info.suffix_ids]
@@ -51,13 +53,13 @@ def step_seconds(name, session, sentences, *, frozen, bfloat16):
     with tempfile.TemporaryDirectory() as folder:
         options = transformers.TrainingArguments(
             folder,
-            per_device_train_batch_size=settings.batch_sentences // _ACCUMULATED,
-            gradient_accumulation_steps=_ACCUMULATED,
+            per_device_train_batch_size=_BATCH_SENTENCES,
+            gradient_accumulation_steps=settings.batch_sentences // _BATCH_SENTENCES,
             learning_rate=settings.rate,
             num_train_epochs=1,
             train_sampling_strategy="sequential",
             bf16=bfloat16,
-            use_cpu=session.hardware.is_cpu,
+            use_cpu=hardware.is_cpu,
             save_strategy="no",
             disable_tqdm=True,
         )
