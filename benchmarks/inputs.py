@@ -111,8 +111,7 @@ class Inputs:
 def score_of(probe, task, test):
     """Its headline score on the test split."""
     trees = probe.predict(test.vectors, test.text.without_gold).trees
-    gold = [sentence.tree(task.measure.kind) for sentence in test.text.sentences]
-    return task.measure.evaluate(gold, trees).headline.f1
+    return task.measure.evaluate(test.text.sentences, trees).headline.f1
 
 
 def _joined(clauses):
