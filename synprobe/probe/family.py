@@ -128,6 +128,10 @@ class Family(ABC, Generic[SettingsT]):
     def measure(self, settings: SettingsT, convention: str) -> Measure:
         return Measure(self.tree_kind, convention)
 
+    def trees_read(self, settings: SettingsT) -> TreeKind:
+        """What the treebank must hold. It may differ from the trees that are predicted."""
+        return self.measure(settings, "evalb").kind
+
     def gold(self, settings: SettingsT, text: Text) -> Mapping[int, Sentence]:
         """The sentences that are scored, by number, with the trees to score against."""
         return dict(enumerate(text.sentences))

@@ -45,10 +45,9 @@ def probes_asked(
             evidence = [e for e in family.evidence if setup in CACHED_SETUPS and request.option(e)]
             for number, settings in enumerate(family.settings(request)):
                 measure = family.measure(settings, spec.convention)
-                if measure.kind not in kinds:
+                if (kind := family.trees_read(settings)) not in kinds:
                     raise SynprobeError(
-                        f"--probe {family.name} needs {measure.kind}, but {treebank} holds only "
-                        f"{kinds[0]}"
+                        f"--probe {family.name} needs {kind}, but {treebank} holds only {kinds[0]}"
                     )
                 found.append(
                     ((order, number), Asked(family, setup, settings, measure, (*evidence,)))

@@ -58,7 +58,7 @@ class Scorer:
         gold_file, gold_digest = self._gold_file(task, data["test"], gold)
         result = Result(
             run=task.run,
-            title=task.title + ", non-incremental" * (family.unit == "token" and not model.causal),
+            title=task.title,
             unit=family.unit,
             directed=family.directed,
             fit=task.fit,
@@ -78,7 +78,7 @@ class Scorer:
             else gold_digest,
             synthetic=manifest.treebank.synthetic and tested.treebank.synthetic,
             sample=data["train"].text.shared(
-                ("sample", family.name, task.recipe), lambda: self._sample(task, data)
+                ("sample", measure, family.name, task.recipe), lambda: self._sample(task, data)
             ),
             dev=dev,
             test=evaluation.headline.f1,

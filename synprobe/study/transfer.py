@@ -14,7 +14,9 @@ def transferred(tasks: Sequence[Task], trained: Manifest, tested: Manifest) -> l
     if tested.identity == trained.identity:
         return list(tasks)
     _require_same_vectors(trained, tested)
-    tasks = [task for task in tasks if task.measure.kind in tested.treebank.kinds]
+    tasks = [
+        task for task in tasks if task.family.trees_read(task.settings) in tested.treebank.kinds
+    ]
     if not tasks:
         raise CacheError(
             f"the test cache holds only {tested.treebank.kinds[0]}, and the probes give other trees"

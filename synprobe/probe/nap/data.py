@@ -11,9 +11,11 @@ import numpy as np
 
 from synprobe.errors import SynprobeError
 from synprobe.probe.features.text import Text
+from synprobe.probe.nap.code_length import action_spelling_bits, token_spelling_bits
 from synprobe.probe.nap.settings import NapRecipe
 from synprobe.progress import notice
 from synprobe.store.alignment import Indices
+from synprobe.syntax.conversion import phrases_from_arcs
 from synprobe.syntax.token_trees import tree_over_tokens
 from synprobe.syntax.transitions import (
     REDUCE,
@@ -23,7 +25,7 @@ from synprobe.syntax.transitions import (
     actions_from_tree,
     node_shapes,
 )
-from synprobe.syntax.trees import ConstituentTree
+from synprobe.syntax.trees import ConstituentTree, Sentence
 
 SHIFT_ID, REDUCE_ID = 0, 1
 END_TOKEN, RARE_TOKEN = -1, -2  # stand among the tokenizer's ids
@@ -38,10 +40,17 @@ class TokenSplit:
     dropped_sentences: int
     word_brackets: int
     lost_brackets: int
+    arcs: int  # of converted trees
+    lifted_arcs: int
 
 
 def sentence_ids(text: Text) -> list[Indices]:
     return np.split(text.tokens.ids, text.alignment.first_tokens[1:])
+
+
+def phrases_of(sentence: Sentence, recipe: NapRecipe) -> tuple[ConstituentTree, int]:
+    """Its tree over words, and the number of arcs that were lifted to make it."""
+    return phrases_from_arcs(sentence) if recipe.converted else (sentence.tree("constituents"), 0)
 
 
 def token_split(text: Text, recipe: NapRecipe) -> TokenSplit:
@@ -52,18 +61,20 @@ def _token_split(text: Text, recipe: NapRecipe) -> TokenSplit:
     alignment, pieces, ids = text.alignment, text.tokens.pieces, sentence_ids(text)
     spans = np.split(alignment.words[:, ::2], alignment.first_words[1:])
     trees = {}
-    word_brackets = lost_brackets = 0
+    word_brackets = lost_brackets = arcs = lifted_arcs = 0
     for number, sentence in enumerate(text.sentences):
-        assert sentence.constituents is not None
+        phrases, lifted = phrases_of(sentence, recipe)
         spelled = [pieces[id_] for id_ in ids[number].tolist()]
-        tree, lost = tree_over_tokens(sentence.constituents, spans[number].tolist(), spelled)
+        tree, lost = tree_over_tokens(phrases, spans[number].tolist(), spelled)
         if not recipe.min_words <= len(sentence.words) <= recipe.max_words:
             continue
         if recipe.max_children and max(node_shapes(tree))[0] > recipe.max_children:
             continue
         trees[number] = tree
-        word_brackets += len(sentence.constituents.brackets)
+        word_brackets += len(phrases.brackets)
         lost_brackets += lost
+        arcs += len(sentence.words) * recipe.converted
+        lifted_arcs += lifted
     if not trees:
         raise SynprobeError(
             f"a split is empty under this recipe, which keeps sentences of "
@@ -75,12 +86,16 @@ def _token_split(text: Text, recipe: NapRecipe) -> TokenSplit:
             f"The recipe drops {len(ids) - len(trees):,} of a split's {len(ids):,} sentences; "
             f"aligning with tokens loses {lost_brackets:,} of {word_brackets:,} brackets."
         )
+    if lifted_arcs:
+        notice(f"Converting to phrases lifts {lifted_arcs:,} of a split's {arcs:,} arcs.")
     return TokenSplit(
         trees=trees,
         token_ids={number: ids[number] for number in trees},
         dropped_sentences=len(ids) - len(trees),
         word_brackets=word_brackets,
         lost_brackets=lost_brackets,
+        arcs=arcs,
+        lifted_arcs=lifted_arcs,
     )
 
 
@@ -128,6 +143,16 @@ class Vocabulary:
         rare = self._token_number[RARE_TOKEN]
         return np.array([self._token_number.get(id_, rare) for id_ in [*ids.tolist(), END_TOKEN]])
 
+    def example(self, actions: Sequence[Action], ids: Indices) -> "Example":
+        rare = [id_ for id_ in ids.tolist() if id_ not in self._token_number]
+        spelling = action_spelling_bits(actions, self.actions)
+        spelling += token_spelling_bits(rare, self._largest_token)
+        return Example(self.action_numbers(actions), self.token_numbers(ids), spelling)
+
+    @cached_property
+    def _largest_token(self) -> int:
+        return max(self.tokens)
+
     @cached_property
     def _action_number(self) -> dict[Action, int]:
         return {action: number for number, action in enumerate(self.actions)}
@@ -141,6 +166,7 @@ class Vocabulary:
 class Example:
     actions: Indices
     tokens: Indices  # one per SHIFT, so the end marker too
+    spelling_bits: float = 0  # the part of its code that does not come from the network
 
 
 Examples = dict[int, Example]
@@ -152,9 +178,6 @@ def learnt_vocabulary(train: TokenSplit, strategy: Strategy) -> Vocabulary:
 
 def examples_of(split: TokenSplit, strategy: Strategy, vocabulary: Vocabulary) -> Examples:
     return {
-        number: Example(
-            vocabulary.action_numbers(actions_from_tree(tree, strategy)),
-            vocabulary.token_numbers(split.token_ids[number]),
-        )
+        number: vocabulary.example(actions_from_tree(tree, strategy), split.token_ids[number])
         for number, tree in split.trees.items()
     }

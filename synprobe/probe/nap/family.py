@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING
 
 from synprobe.errors import SynprobeError
 from synprobe.probe.family import Family, TrainedProbe
 from synprobe.probe.measures import Measure
-from synprobe.probe.nap.settings import NAP_RECIPES, NapSettings
+from synprobe.probe.nap.settings import NAP_RECIPES, NapRecipe, NapSettings, usual_pool
 from synprobe.probe.settings import Own, Request
 from synprobe.store.files import identity_of
-from synprobe.syntax.transitions import STRATEGIES, Strategy, get_strategy, node_shapes
-from synprobe.syntax.trees import Sentence
+from synprobe.syntax.transitions import HEAD_CORNER, STRATEGIES, Strategy, get_strategy, node_shapes
+from synprobe.syntax.trees import Sentence, TreeKind
 
 if TYPE_CHECKING:
     from synprobe.probe.features import Data, Text
     from synprobe.probe.training.resources import Resources
 
 
+@dataclass(frozen=True)
 class OverTokens(Measure):
+    converted: bool = False
+
     @property
     def name(self) -> str:
-        return f"token-level {super().name}"
+        return f"token-level {super().name}" + " on converted trees" * self.converted
 
 
 class Nap(Family[NapSettings]):
@@ -46,16 +49,27 @@ class Nap(Family[NapSettings]):
         training, altered = request.training(recipe.training)
         beams, scores = sorted({*request.option("beams")}), request.option("scores")
         pool = request.option("shift_pool")
-        for choice in request.option("strategies") or STRATEGIES:
+        has_phrases = "constituents" in request.kinds
+        usual = [*STRATEGIES] if has_phrases else [*STRATEGIES, HEAD_CORNER.name]
+        chosen = request.option("strategies") or usual
+        # Only converted trees have heads, and strategies compare only on the same trees.
+        converted = not has_phrases or HEAD_CORNER in map(get_strategy, chosen)
+        if converted and "dependencies" not in request.kinds:
+            raise SynprobeError(
+                f"head-corner needs heads, and so dependencies; {request.treebank} holds only "
+                "constituents"
+            )
+        recipe = replace(recipe, training=training, converted=converted)
+        for choice in chosen:
             strategy = get_strategy(choice)
-            own = None if isinstance(choice, str) else _own(strategy, request.sentences())
+            own = None if isinstance(choice, str) else _own(strategy, request.sentences(), recipe)
             for beam, score in product(beams, scores):
                 yield NapSettings(
                     strategy=strategy.name,
-                    fit=replace(recipe, training=training),
+                    fit=recipe,
                     beam=beam,
                     score=score,
-                    shift_pool=pool or max(beam // 10, min(beam, 10)),
+                    shift_pool=pool or usual_pool(beam),
                     own=own,
                     altered=altered,
                 )
@@ -73,7 +87,7 @@ class Nap(Family[NapSettings]):
         tokens = max(int(text.alignment.token_counts.max()) for text in texts.values())
         recipe, types = settings.fit, len(texts["train"].tokens.pieces)
         search = search_bytes(
-            recipe.size, beam=settings.beam, pool=settings.shift_pool, tokens=tokens
+            recipe.size, beam=settings.beam or 1, pool=settings.shift_pool or 1, tokens=tokens
         )
         training = training_bytes(recipe, tokens=tokens, types=types, width=width)
         return max(training, training // 2 + max(search, SEARCH_BYTES))
@@ -84,10 +98,15 @@ class Nap(Family[NapSettings]):
         return NapProbe
 
     def title(self, settings: NapSettings) -> str:
-        return f"NAP {settings.strategy}, {settings.score} score, beam {settings.beam}"
+        trees = " on converted trees" * settings.fit.converted
+        search = f"{settings.score} score, beam {settings.beam}" if settings.beam else "no search"
+        return f"NAP {settings.strategy}{trees}, {search}"
+
+    def trees_read(self, settings: NapSettings) -> TreeKind:
+        return "dependencies" if settings.fit.converted else "constituents"
 
     def measure(self, settings: NapSettings, convention: str) -> Measure:
-        return OverTokens(self.tree_kind, convention)
+        return OverTokens(self.tree_kind, convention, settings.fit.converted)
 
     def gold(self, settings: NapSettings, text: Text) -> Mapping[int, Sentence]:
         from synprobe.probe.nap.data import token_split
@@ -96,8 +115,10 @@ class Nap(Family[NapSettings]):
         return {n: Sentence(words=tree.leaves, constituents=tree) for n, tree in trees.items()}
 
 
-def _own(strategy: Strategy, sentences: Sequence[Sentence]) -> Own:
-    shapes = {shape for s in sentences for shape in node_shapes(s.tree("constituents"))}
+def _own(strategy: Strategy, sentences: Sequence[Sentence], recipe: NapRecipe) -> Own:
+    from synprobe.probe.nap.data import phrases_of
+
+    shapes = {shape for s in sentences for shape in node_shapes(phrases_of(s, recipe)[0])}
     # Tokens add children and height to the nodes above words.
     tried = {(c + more, h, d) for c, h, d in shapes for more in range(-c + 1, 20)}
     return Own(strategy, identity_of([int(strategy.opens_after(*s)) for s in sorted(tried)]))

@@ -36,6 +36,7 @@ class NapRecipe:
     min_words: int = 1
     max_words: int = MAX_SENTENCE_WORDS
     max_children: int | None = None
+    converted: bool = False  # whether its trees are made from dependencies
     size: NapSize = field(default_factory=NapSize)
     training: NapTraining = NapTraining()
 
@@ -53,14 +54,19 @@ NAP_RECIPES = {
 }
 
 
+def usual_pool(beam: int) -> int:
+    return max(beam // 10, min(beam, 10))
+
+
 class NapSettings(Settings, frozen=True, kw_only=True):
     decoding = ("beam", "score", "shift_pool")
 
     strategy: str
     fit: NapRecipe
-    beam: int = 1
-    score: str = "joint"
-    shift_pool: int = 1
+    # None where there is no search, and only the code length is measured
+    beam: int | None = None
+    score: str | None = None
+    shift_pool: int | None = None
 
     @property
     def oracle(self) -> Strategy:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from synprobe.batching import batches
@@ -22,6 +23,7 @@ from synprobe.probe.training.checkpoints import Checkpoint
 from synprobe.probe.training.dropout import dropout
 from synprobe.probe.training.schedules import Plateaus
 from synprobe.probe.training.trainer import train
+from synprobe.store.alignment import Indices, starts_of
 
 # Sentences are sorted by length within this many batches: little padding, yet fresh batches.
 _SORTED_BATCHES = 50
@@ -91,7 +93,7 @@ def train_network(
 
     def dev_loss() -> float:
         found = losses(network, dev, hardware, settings.batch_sentences)
-        return found["action_loss"] + settings.token_weight * found["token_loss"]
+        return found.action_loss + settings.token_weight * found.token_loss
 
     schedule = Plateaus(
         epochs=settings.epochs,
@@ -152,23 +154,44 @@ def _batches(
             yield [[ordered[index] for index in parts[part]] for part in batch if len(parts[part])]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Losses:
+    """Teacher-forced. The arrays are by sentence, in the treebank's order."""
+
+    action_loss: float  # nats for each action that training saw
+    token_loss: float  # nats for each token or end, with rare tokens as one
+    unseen_action_rate: float
+    bits: NDArray[np.float64]  # the code length of tree and tokens
+    tokens: Indices
+
+    @property
+    def bits_per_token(self) -> float:
+        return float(self.bits.sum() / self.tokens.sum())
+
+
 @torch.no_grad()
-def losses(network: Network, data: Teaching, hardware: Hardware, size: int) -> dict[str, float]:
-    """Teacher-forced nats per action and per token, and the rate of actions never trained on."""
-    totals = torch.zeros(2, device=hardware.device)
-    known = 0
+def losses(network: Network, data: Teaching, hardware: Hardware, size: int) -> Losses:
+    order, found = [], []
     for group in data.source.in_order():
         members = data.kept(group)
+        order += [number for number, _ in members]
         for first in range(0, len(members), size):
             for rows, examples in data.passes(members[first : first + size], network):
                 with hardware.autocast():
-                    of_actions, of_tokens = network(rows, examples)
-                totals -= torch.stack([of_actions.sum(), of_tokens.sum()])
-                known += len(of_actions)
+                    found.append(network(rows, examples))
                 hardware.end_step()
-    everything = data.examples.values()
-    return {
-        "action_loss": float(totals[0]) / known,
-        "token_loss": float(totals[1]) / sum(len(example.tokens) for example in everything),
-        "unseen_action_rate": 100 * (1 - known / sum(len(e.actions) for e in everything)),
-    }
+    examples, no_action = [data.examples[n] for n in order], network.action_head.out_features
+    known = np.array([np.count_nonzero(example.actions != no_action) for example in examples])
+    shifts = np.array([len(example.tokens) for example in examples])
+    of_actions, of_tokens = (
+        -np.add.reduceat(torch.cat(parts).cpu().numpy(), starts_of(counts), dtype=np.float64)
+        for parts, counts in zip(zip(*found, strict=True), (known, shifts), strict=True)
+    )
+    bits = (of_actions + of_tokens) / math.log(2) + [e.spelling_bits for e in examples]
+    return Losses(
+        action_loss=float(of_actions.sum() / known.sum()),
+        token_loss=float(of_tokens.sum() / shifts.sum()),
+        unseen_action_rate=100 * (1 - int(known.sum()) / sum(len(e.actions) for e in examples)),
+        bits=bits[np.argsort(order)],
+        tokens=shifts[np.argsort(order)] - 1,
+    )
