@@ -104,6 +104,7 @@ OTHER_KINDS = {
         "gemma3_text",
         {"intermediate_size": 64, "head_dim": 16, "num_key_value_heads": 1, "sliding_window": 8},
     ),
+    "deberta-1": (word_piece, "deberta", {"intermediate_size": 64}),
     "t5": (t5_like, "t5", {"d_ff": 64, "d_kv": 16}),
     "canine": (
         transformers.CanineTokenizer,

@@ -93,7 +93,9 @@ class _Deferred(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.__name__
         if name.endswith("_") and not name.endswith("__") and name not in _SAME_VALUES:
-            raise NotImplementedError(f"its weights are changed in place by {name} as they load")
+            changed = args[0] if args else kwargs["tensor"]
+            changed.make = partial(_unreadable, name)  # which is no matter unless it is a weight
+            return changed
         result = super().__torch_function__(func, types, args, kwargs)
         keeps_values = name in _SAME_VALUES or (name == "__getitem__" and args[1] is ...)
         sources = [t for t in tensors_in((args, kwargs)) if isinstance(t, _Deferred)]
@@ -104,6 +106,10 @@ class _Deferred(Tensor):
                 replay = partial(_replay, func, args, kwargs, index if is_several else None)
                 part.make = sources[0].make if keeps_values else replay
         return result
+
+
+def _unreadable(operation: str) -> Tensor:
+    raise ModelError(f"this model changes its weights by {operation} as they load")
 
 
 def _is_deferred(value: object) -> bool:

@@ -21,6 +21,9 @@ from synprobe.hardware import Hardware
 from synprobe.store.alignment import Indices
 
 REST = ""  # stands for all that is in no block
+# Pythia's queries and keys, and Qwen's, are a large bias plus a small signal. Rounded together to
+# bfloat16 they put pythia-70m's later layers 40% off, so such attention is kept in float32.
+_LARGE_BIAS = 8.0
 _SPECIAL_IDS = 256  # a model may look up a special token's row for itself, by its id
 
 
@@ -50,6 +53,7 @@ class FrozenModel:
         special = np.arange(min(_SPECIAL_IDS, encoder.forward.vocabulary))
         self._ids = torch.from_numpy(np.unique(np.concatenate([special, frame, ids])))
         encoder.load_buffers()
+        self._wide = set(self._keep_attention_wide() if hardware.dtype != torch.float32 else ())
         if self._table is not None:
             self._narrow_table(self._table)
 
@@ -79,6 +83,27 @@ class FrozenModel:
         for block in self._modules:
             self.unload(block)
 
+    def _keep_attention_wide(self) -> Iterator[str]:
+        """Take attention with large biases out of autocast, and name its linear layers."""
+        products = self.encoder.behaviour.products
+        for block in self.blocks:
+            for path, module in self._modules[block].items():
+                if "Attention" not in type(module).__name__ or path == block:
+                    continue
+                narrow = {
+                    name: part
+                    for name, part in module.named_modules(prefix=path)
+                    if any(multiplies_by(part, value) for value in part.parameters(recurse=False))
+                }
+                biases = (f"{name}.bias" for name, part in narrow.items() if part.bias is not None)
+                # The first DeBERTa adds a bias of its own, and then fails under autocast.
+                if narrow.keys() <= products and (
+                    hasattr(module, "q_bias")
+                    or any(self.encoder.read(bias).abs().max() > _LARGE_BIAS for bias in biases)
+                ):
+                    module.forward = partial(_uncast, self._hardware.device, module.forward)
+                    yield from narrow
+
     def _parameters(self, block: str) -> Iterator[tuple[nn.Module, Tensor]]:
         for module in self._modules[block].values():
             yield from ((module, value) for value in module.parameters(recurse=False))
@@ -95,15 +120,21 @@ class FrozenModel:
             values = self.encoder.read(joined(path, name), rows)
             if (divisor := self._divisors.get(joined(path, name), 1)) != 1:
                 values = values.float() / divisor
-            loaded[name] = values.to(device, self._dtype(module, shell), copy=True)
+            is_wide = name == "bias" and path in self._wide
+            dtype = torch.float32 if is_wide else self._dtype(module, shell)
+            loaded[name] = values.to(device, dtype, copy=True)
             del values  # unmaps its file, before the packed copy is made
         for name, buffer in list(module.named_buffers(recurse=False)):
             set_tensor(module, name, buffer.to(device))
         if path in self.encoder.behaviour.products:
             matrix = as_matrix(module, loaded["weight"])
-            product = self._hardware.fixed_linear(matrix, loaded.get("bias"))
-            # Outside the blocks a product may begin the residual stream, which stays float32.
-            module.forward = partial(_widened, product) if path in self._outside_blocks else product
+            bias = loaded.get("bias")
+            if path in self._wide:
+                module.forward = partial(_widened, self._hardware.fixed_linear(matrix), bias)
+            elif path in self._outside_blocks:  # it may begin the residual stream
+                module.forward = partial(_widened, self._hardware.fixed_linear(matrix, bias), None)
+            else:
+                module.forward = self._hardware.fixed_linear(matrix, bias)
             self._blank(module, device)
         else:
             for name, values in loaded.items():
@@ -125,8 +156,13 @@ class FrozenModel:
         table.forward = partial(_looked_up, table, table.forward)  # type: ignore[method-assign]
 
 
-def _widened(product: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-    return product(inputs).float()
+def _widened(product: Callable[[Tensor], Tensor], bias: Tensor | None, inputs: Tensor) -> Tensor:
+    return product(inputs).float() if bias is None else product(inputs) + bias
+
+
+def _uncast(device: torch.device, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with torch.autocast(device.type, enabled=False):
+        return forward(*args, **kwargs)
 
 
 def _looked_up(table: Any, look_up: Callable[[Tensor], Tensor], ids: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
 """Finding a model's files, in a folder or on the Hub. What is already here takes no request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import torch
 import transformers
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from synprobe.errors import ModelError, SynprobeError, as_message
 from synprobe.extract.adapters import AdaptedWeights
@@ -72,9 +74,14 @@ class ModelSource:
             trust_remote_code=trust_remote_code,
             checkpoint=revision if is_named else None,
         )
-        if not (revision and is_commit(revision) and source._fetched(WEIGHT_FILES)):
-            with suppress(hub_errors.LocalEntryNotFoundError):  # offline, all that counts is here
-                source._file(ADAPTER_CONFIG)
+        is_pinned = revision is not None and is_commit(revision)
+        if not (is_pinned and source._fetched([*WEIGHT_FILES, *_ADAPTER_FILES])):
+            # Offline, what is here is all that counts.
+            with source.loading("files"), suppress(hub_errors.LocalEntryNotFoundError):
+                if source._file(ADAPTER_CONFIG):
+                    source._file("tokenizer_config.json")
+                    if source._file("config.json"):
+                        source._file(*WEIGHT_FILES)
         return source._with_base(base)
 
     @classmethod
@@ -102,6 +109,7 @@ class ModelSource:
             return self.base.config()
         with self.loading("config"):
             config = self._from_pretrained(transformers.AutoConfig, "config.json")
+        config.name_or_path = self.location  # some tokenizers are chosen by it
         parts = (config, config.get_text_config())
         for scheme in (getattr(part, key, None) for part in parts for key in _QUANTISATION):
             if scheme:
@@ -121,11 +129,10 @@ class ModelSource:
 
     def tokenizer(self) -> Any:
         with self.loading("tokenizer"):
-            if self.base and not self._file("tokenizer_config.json", "tokenizer.json"):
+            if self.base and not self._fetched(["tokenizer_config.json"]):
                 return self.base.tokenizer()
-            options = {"config": self.config()} if self.base else {}
             return self._from_pretrained(
-                transformers.AutoTokenizer, "tokenizer_config.json", **options
+                transformers.AutoTokenizer, "tokenizer_config.json", config=self.config()
             )
 
     def skeleton(self) -> Any:
@@ -134,9 +141,11 @@ class ModelSource:
 
     def twin_skeleton(self, seed: int) -> Any:
         """That of its config alone, with the vectors that this seed draws."""
+        if self.base:
+            return self.base.twin_skeleton(seed)
         config = self.config()
         with self.loading("config"):
-            return build_skeleton(config, seed, self._options)
+            return build_skeleton(self._constructor(config), config, seed)
 
     def weights(self, skeleton: Any) -> Weights:
         """The pretrained weights, checked against the skeleton but not yet read."""
@@ -183,29 +192,35 @@ class ModelSource:
                 reason = "it comes with custom code; read that, then pass --trust-remote-code"
             raise ModelError(f"cannot load the {what} of {self.name}: {reason}") from error
 
-    @property
-    def _options(self) -> dict[str, Any]:
-        return {"trust_remote_code": self.trust_remote_code}
-
     def _from_pretrained(self, loader: Any, first_file: str, **options: Any) -> Any:
-        options |= self._options
-        if not self.local:
-            options["revision"] = self.revision
-            if self._is_known(first_file):
-                # Whatever is missing or cut short is fetched below.
-                with suppress(Exception):
-                    loaded = loader.from_pretrained(self.location, local_files_only=True, **options)
-                    if loader is transformers.AutoConfig or not lacks_vocabulary(loaded):
-                        return loaded
-        return loader.from_pretrained(self.location, **options)
+        options["trust_remote_code"] = self.trust_remote_code
+        if self.local:
+            return loader.from_pretrained(self.location, **options)
+        config = self._fetched(["config.json", ADAPTER_CONFIG])
+        if config and self._is_known(first_file):
+            # By its name, transformers would ask the Hub. What is missing here is fetched below.
+            with suppress(Exception):
+                loaded = loader.from_pretrained(config.parent, **options)
+                if loader is transformers.AutoConfig or not lacks_vocabulary(loaded):
+                    return loaded
+        return loader.from_pretrained(self.location, revision=self.revision, **options)
+
+    def _constructor(self, config: Any) -> Callable[..., Any]:
+        own_class = getattr(config, "auto_map", {}).get("AutoModel")
+        if not (own_class and self.trust_remote_code and self.location):
+            trusted = self.trust_remote_code
+            return partial(transformers.AutoModel.from_config, trust_remote_code=trusted)
+        # from_config would run the code of the main branch.
+        revision = None if self.local else self.revision
+        kind: Any = get_class_from_dynamic_module(own_class, self.location, revision=revision)
+        kind.register_for_auto_class()
+        construct: Callable[..., Any] = kind._from_config
+        return construct
 
     def _with_base(self, commit: str | None) -> Self:
         config = self._fetched([ADAPTER_CONFIG])
-        if config is None:
+        if config is None or self._fetched(WEIGHT_FILES):
             return self
-        with self.loading("adapter"):
-            if self._fetched(["config.json"]) and self._file(*WEIGHT_FILES):
-                return self
         model, revision = adapter_base(config)
         if not Path(model).is_dir():
             revision = commit or base_commit(model, revision)

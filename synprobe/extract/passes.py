@@ -1,6 +1,6 @@
 """Running batches of sentences through a model, as it was placed, until all have their rows."""
 
-import gc
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from synprobe.specs.values import Pool
 from synprobe.store.alignment import Indices
 
 _MOST_BATCHES_A_PASS = 2_048
+_WORTH_GIVING_BACK = 1e6  # bytes
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ class Passes:
         )
         placement: Placement | None = self._plan(model, jobs)
         while placement and not self._attempt(model, placement):
-            gc.collect()  # the failed pass's frames held its activations
-            jobs = self._jobs()
+            if not (jobs := self._jobs()):
+                return
             placement = placement.with_less_memory(
                 max(map(self._padded, jobs)), sum(map(self._padded, jobs))
             )
@@ -153,6 +154,7 @@ class Passes:
         except (RuntimeError, MemoryError) as error:
             if not self._hardware.is_out_of_memory(error):
                 raise
+            traceback.clear_frames(error.__traceback__)  # they hold the failed pass's activations
             return False
         return True
 
@@ -213,7 +215,8 @@ class Passes:
             if block not in loaded:
                 while loaded:
                     model.unload(loaded.pop())
-                give_back_memory()
+                if model.size(block) > _WORTH_GIVING_BACK:
+                    give_back_memory()
                 loaded.append(block)
                 model.load(block, self._hardware.device)
             self._hardware.end_step()

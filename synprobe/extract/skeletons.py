@@ -1,7 +1,7 @@
 """A model without its matrices, and where those come from. Architectures' quirks stay here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,7 +29,7 @@ class Weights(ABC):
         return table[ids.to(table.device)]
 
 
-def build_skeleton(config: Any, seed: int, options: dict[str, Any]) -> Any:
+def build_skeleton(construct: Callable[..., Any], config: Any, seed: int) -> Any:
     """Matrices are on the meta device. Vectors and buffers are real, as the seed draws them."""
     if config.model_type == "big_bird":  # it would switch to this in the middle of a pass
         config.attention_type = "original_full"
@@ -37,9 +37,7 @@ def build_skeleton(config: Any, seed: int, options: dict[str, Any]) -> Any:
     try:
         with seeded(seed), _LargeOnMeta():
             # A config may name an attention kernel to be fetched from the Hub.
-            return transformers.AutoModel.from_config(
-                config, dtype=torch.float32, attn_implementation=None, **options
-            )
+            return construct(config, dtype=torch.float32, attn_implementation=None)
     finally:
         hook.remove()
 

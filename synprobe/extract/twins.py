@@ -12,6 +12,7 @@ import transformers
 import xxhash
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from transformers.pytorch_utils import Conv1D
 
 from synprobe.errors import ModelError
 from synprobe.extract.skeletons import LARGE, Weights, seeded, set_tensor
@@ -73,8 +74,8 @@ class TwinWeights(Weights):
             with torch.inference_mode(False), torch.no_grad(), seeded(seed), _NormalsInParallel():
                 set_tensor(module, attribute, torch.full(shape, torch.nan))
                 _initialise(lineage)
-                if _is_unset(getattr(module, attribute)) and hasattr(module, "reset_parameters"):
-                    module.reset_parameters()
+                if _is_unset(getattr(module, attribute)):
+                    _initialise_as_constructed(module)
                     _initialise(lineage)
             values: Tensor = getattr(module, attribute).detach()
         finally:
@@ -89,6 +90,13 @@ class TwinWeights(Weights):
 
 def _is_unset(values: Tensor) -> bool:
     return bool(values.sum().isnan())
+
+
+def _initialise_as_constructed(module: Any) -> None:
+    if isinstance(module, Conv1D):
+        nn.init.normal_(module.weight, std=0.02)
+    elif hasattr(module, "reset_parameters"):
+        module.reset_parameters()
 
 
 def _initialise(lineage: list[Any]) -> None:

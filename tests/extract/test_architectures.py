@@ -8,6 +8,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from synprobe import open_cache
 from synprobe.errors import ModelError
 from synprobe.extract.frozen import REST, FrozenModel
 from synprobe.extract.loading import LoadedModel
@@ -124,6 +125,26 @@ def test_bfloat16_is_for_every_product_and_nothing_else(kind, tiny_model):
         framed = [*encoder.info.prefix_ids, *ids, *encoder.info.suffix_ids]
         expected = plain_model(tiny_model(kind))(torch.tensor([framed])).last_hidden_state
     assert relative_error(states[-1], expected[0, 1:8]) < 0.1
+
+
+def test_attention_with_large_biases_survives_bfloat16(tmp_path):
+    def shifted_keys(model):  # the same for every key, so it cancels in exact arithmetic
+        for block in model.encoder.layer:
+            block.attention.self.key.bias.fill_(300)
+
+    model = tiny_models.build("bert", tmp_path / "model", edit=shifted_keys)
+    caches = [
+        extract(model, tmp_path, test_only=True, precision="bfloat16", device_map=limit).manifest
+        for limit in (STREAMED, None)
+    ]
+    assert caches[0].arrays == caches[1].arrays
+    assert worst_error(open_cache(), plain_states(model, False)) < 0.02
+
+
+def test_the_first_deberta_runs_in_bfloat16(tmp_path):
+    model = tiny_models.build("deberta-1", tmp_path / "model")
+    cache = extract(model, tmp_path, test_only=True, precision="bfloat16")
+    assert worst_error(cache, plain_states(model, False)) < 0.1
 
 
 def test_the_text_half_of_a_multimodal_model(tmp_path):
