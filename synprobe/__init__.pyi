@@ -16,9 +16,9 @@ from .specs.extraction import ModelObject as ModelObject
 from .specs.probing import ProbeSpec as ProbeSpec
 from .specs.treebank import TreebankSpec as TreebankSpec
 from .store.cache import Cache as Cache
-from .store.copying import Part as Part
 from .store.copying import export_cache as export_cache
 from .store.copying import import_cache as import_cache
+from .store.parts import Part as Part
 from .store.removal import remove_cache as remove_cache
 from .store.sharing import pull_cache as pull_cache
 from .store.sharing import push_cache as push_cache

@@ -9,6 +9,8 @@ from synprobe.batching import batches
 from synprobe.probe.features.source import Block, FeatureSource, Pooling
 from synprobe.store.alignment import Alignment, Indices
 
+_SMALL_UPDATE = 32  # sentences
+
 
 class LiveFeatures(FeatureSource):
     def __init__(
@@ -34,7 +36,9 @@ class LiveFeatures(FeatureSource):
         """These sentences in batches of like length, with gradients if they are enabled."""
         counts = self.alignment.token_counts
         ordered = sentences[np.argsort(-counts[sentences], kind="stable")]
-        for span in batches(counts[ordered].tolist(), self._batch_tokens, least_filled=0.8):
+        # Each batch costs a pass over the weights, which outweighs some padding in a small update.
+        filled = 0.8 if len(sentences) > _SMALL_UPDATE else 0.5
+        for span in batches(counts[ordered].tolist(), self._batch_tokens, least_filled=filled):
             tokens = self._token_states(ordered[span]).float()
             yield ordered[span], self._pooling.words(tokens, self.alignment, ordered[span])
 

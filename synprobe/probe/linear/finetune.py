@@ -65,7 +65,11 @@ class FineTuner(nn.Module):
         count = int(alignment.word_counts[batch].sum())
         total = torch.zeros((), device=device)
         self.train()
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        with (
+            torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+            # While any autocast is open, torch keeps its casts of the weights for the next batch.
+            torch.autocast(device.type, enabled=False),
+        ):
             torch.manual_seed(int(generator.integers(2**63)))  # for the encoder's own dropout
             for sentences, rows in self._vectors.computed(batch):
                 words = alignment.words_of(sentences)
