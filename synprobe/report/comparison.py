@@ -73,6 +73,12 @@ def compare_results(
             else "one side must be a result, which gives the gold trees and the metric"
         )
     records = {side: seeds.records[0] for side, seeds in stored.items()}
+    for record in records.values():
+        if record["test"] is None:
+            raise SynprobeError(
+                f"{record['name']} was not searched, so it has no F1; "
+                f"repeat the `probe` with --layer {record['layer'] or 0}"
+            )
     counts = {side: counts_of(seeds) for side, seeds in stored.items()}
     reference, *others = records.values()
     for side in {0, 1} - stored.keys():

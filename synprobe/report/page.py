@@ -11,10 +11,11 @@ from synprobe.report.drawing import Picture, figure_style
 from synprobe.report.examples import examples_of
 from synprobe.report.exports import as_csv, latex_text
 from synprobe.report.page_files import check_report, write_report_files
-from synprobe.report.sections import findings, sections
+from synprobe.report.sections import sections
 from synprobe.report.series import series_of
 from synprobe.report.table import Table
 from synprobe.store.files import slug
+from synprobe.store.result_descriptions import labelled
 from synprobe.store.result_selection import require_results
 from synprobe.store.results import Record
 from synprobe.store.workspace import Workspace
@@ -38,14 +39,14 @@ def write_report(
         raise SynprobeError(f"there are no results to report in {space.root}; run `synprobe probe`")
     path = Path(out) if out else space.root / "report.html"
     folder = check_report(path, force=force)
-    every = series_of({record["result"]: record for record in records}.values())
+    records = labelled({record["result"]: record for record in records}.values())
+    every = series_of(records)
     with figure_style():
-        parts = sections(every)
+        parts = sections(records, every)
     named = _named(item for section in parts for item in section.items)
     templates = _templates()
     page = templates.get_template("report.html").render(
         records=records,
-        findings=findings(every),
         sections=parts,
         file_names={id(item): name for name, item in named.items()},
         folder=folder.name,
@@ -55,7 +56,7 @@ def write_report(
             if examples or series.first["synthetic"]
         ],
         versions=sorted({item for record in records for item in record["versions"].items()}),
-        revisions=sorted({(series.model, series.first["revision"]) for series in every}),
+        revisions=sorted({(record["model_label"], record["revision"]) for record in records}),
     )
     files: dict[str, bytes] = {}
     for name, item in named.items():

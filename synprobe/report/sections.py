@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
@@ -10,26 +9,20 @@ from synprobe.report import figures, tables
 from synprobe.report.drawing import Picture
 from synprobe.report.gaps import headline_gap
 from synprobe.report.learning_curves import learning_curves
+from synprobe.report.section import Finding, Section
 from synprobe.report.series import Series, apart_from, told_apart
 from synprobe.report.table import Table, format_score
 from synprobe.store.result_descriptions import grouped_by
+from synprobe.store.results import Record
 
 # Past this many series, sentences no longer help, and the tables speak alone.
 _MOST_FINDINGS = 8
 _DISTANCE = re.compile(r"-?[0-9]{1,9}")
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    note: str
-    items: Sequence[Table | Picture]
-
-
-def findings(every: Sequence[Series]) -> list[tuple[str, str, list[str]]]:
-    """The name of each series, what it shows, and what weakens that."""
+def _findings(every: Sequence[Series]) -> list[Finding]:
     few = every if len(every) <= _MOST_FINDINGS else ()
-    return [(series.name, _finding(series), series.first["caveats"]) for series in few]
+    return [Finding(series.name, _finding(series), series.first["caveats"]) for series in few]
 
 
 def _finding(series: Series) -> str:
@@ -46,7 +39,8 @@ def _finding(series: Series) -> str:
     return f"{text}."
 
 
-def sections(every: Sequence[Series]) -> list[Section]:
+def sections(records: Sequence[Record], every: Sequence[Series]) -> list[Section]:
+    """`every` holds the series of those `records` that have a test score."""
     curves = [series for series in every if len(series.layers) > 1]
     # The points of a learning curve would each bring figures of their own.
     whole = [series for series in every if series.is_on_all_of_train] or every
@@ -59,6 +53,8 @@ def sections(every: Sequence[Series]) -> list[Section]:
             "independent fits. Intervals are 95% bootstraps over sentences, paired for a gap. "
             "p is two-sided and not corrected for the number of rows.",
             [*tables.score_tables(every), *tables.finetuning_tables(every)],
+            "How much syntax, where, and above which baseline?",
+            _findings(every),
         ),
         Section(
             "Layers",

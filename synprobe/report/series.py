@@ -144,7 +144,8 @@ def series_of(records: Iterable[Record]) -> list[Series]:
     def kind(record: Record) -> int:
         return 0 if record["setup"] in CACHED_SETUPS else _rank(record["setup"])
 
-    groups = grouped_by(labelled(records), lambda record: [conditions(record), kind(record)])
+    scored = (record for record in labelled(records) if record["test"] is not None)
+    groups = grouped_by(scored, lambda record: [conditions(record), kind(record)])
     hosts: list[tuple[dict[str, Any], list[Record], list[Record]]] = []
     for group in sorted(groups, key=lambda group: kind(group[0])):
         own = conditions(group[0])

@@ -21,7 +21,7 @@ def caveats(record: dict[str, Any]) -> list[str]:
     for split in SPLITS:
         if origin := sample["origins"].get(split):
             found.append(f"{split}: {origin.removeprefix('as given; ')}")
-    if record["ci"] is None:
+    if record["ci"] is None and record["test"] is not None:
         found.append(f"no interval from under {FEWEST_SENTENCES} test sentences")
     return found
 

@@ -187,7 +187,7 @@ def _copied(result: Result, source: Path, space: Workspace) -> Result:
     names = {name: placed(name, space.results_folder) for name in tree_files(result)}
     return msgspec.structs.replace(
         result,
-        predictions=names[result.predictions],
+        predictions=result.predictions and names[result.predictions],
         gold=result.gold and names[result.gold],
         kept=kept and placed(kept, space.probes_folder),
         checksums={new: digest((source / old).read_bytes()) for old, new in names.items()},

@@ -8,10 +8,10 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from synprobe.store.files import identity_of
 from synprobe.store.manifest import MANIFEST
@@ -28,14 +28,17 @@ def completed(fields: dict[str, Any], path: Path) -> dict[str, Any]:
     run = fields["run"]
     is_nap = run["probe"] == "nap"
     written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    caches = path.absolute().parent.parent / "caches"
+    own = _manifest_of(caches, run["cache"])
     new = {
         "run": run | {"settings": _settings(run), "decoder": run["encoding"] and "greedy"},
         "title": _title(run),
         "unit": "token" if is_nap else "word",
         "directed": run["probe"] != "structural",
         "fit": _fit(run),
-        "causal": fields["incremental"],
-        "sample": _sample(fields, path.absolute().parents[1] / "caches"),
+        "causal": own.model.causal if own else fields["incremental"],
+        "last_layer": len(own.model.layers) - 1 if own else None,
+        "sample": _sample(fields, caches),
         "kept": fields["diagnostics"].get("trained_probe"),
         "created": written.isoformat(timespec="seconds"),
     }
@@ -74,8 +77,14 @@ class _Treebank(Struct):
     splits: dict[str, _Split]
 
 
+class _Model(Struct):
+    causal: bool
+    layers: Annotated[list[Any], Meta(min_length=1)]
+
+
 class _Manifest(Struct):
     identity: str
+    model: _Model
     treebank: _Treebank
 
 
@@ -86,9 +95,10 @@ def _sample(fields: dict[str, Any], caches: Path) -> dict[str, Any]:
     tested = run["settings"].get("test_cache")
     for split in ("train", "dev", "test"):
         is_foreign = bool(tested) and split == "test"
-        treebank = _treebank(caches, str(tested) if is_foreign else run["cache"])
-        if treebank is None or split not in treebank.splits:
+        manifest = _manifest_of(caches, str(tested) if is_foreign else run["cache"])
+        if manifest is None or split not in manifest.treebank.splits:
             continue
+        treebank = manifest.treebank
         sample["sentences"][split] = treebank.splits[split].sentences
         sample["words"][split] = treebank.splits[split].words
         notes = "\n".join(treebank.notes)
@@ -103,12 +113,12 @@ def _sample(fields: dict[str, Any], caches: Path) -> dict[str, Any]:
     return sample
 
 
-def _treebank(caches: Path, identity: str) -> _Treebank | None:
+def _manifest_of(caches: Path, identity: str) -> _Manifest | None:
     for folder in caches.glob("[!.]*"):
         if f"--{identity[:10]}-" in folder.name and (folder / MANIFEST).is_file():
             manifest = _manifest(folder / MANIFEST)
             if manifest and manifest.identity == identity:
-                return manifest.treebank
+                return manifest
     return None
 
 

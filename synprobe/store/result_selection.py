@@ -34,13 +34,14 @@ Selection = Mapping[str, Any]
 Given = Selection | str | Path
 
 EXPORT_SUFFIX = ".zip"
-_WORD_FIELDS = ("setup", "probe", "encoding", "strategy", "decoder", "score", "recipe")
+_WORD_FIELDS = ("setup", "probe", "encoding", "strategy", "tags", "decoder", "score", "recipe")
 _FIELDS = ("name", "setup", "layer", "seed", "fit", "unit", "checkpoint", "step", "revision")
 _SETUP_ORDER = ("frz", "rnd", "ftd")
 _MOST_LISTED = 8
 # What is meant where one result is needed and the selection does not say, in this order
 _PREFERENCES: tuple[Callable[[Record], bool], ...] = (
     lambda record: record["setup"] == "frz",
+    lambda record: record["test"] is not None,
     lambda record: record["layer"] is not None,
     lambda record: record["test_treebank"] is None,
     lambda record: record["settings"].get("train_sentences") is None,
@@ -129,9 +130,15 @@ def select_results(
             words, terms = parse_terms(str(given))
             wanted |= terms
             for word in words:
-                field = next((f for f in _WORD_FIELDS if any(r[f] == word for r in records)), None)
-                wanted[field or "name"] = word
+                wanted[_field_with(word, records)] = word
     return in_natural_order(_selected(records, wanted, space, with_layerless))
+
+
+def _field_with(word: str, records: Sequence[Record]) -> str:
+    for field in _WORD_FIELDS:
+        if any(record.get(field, record["settings"].get(field)) == word for record in records):
+            return field
+    return "name"
 
 
 def _in_file(path: Path, treebank: TreebankSpec | str | Path | None) -> list[Record]:
@@ -144,7 +151,7 @@ def _in_file(path: Path, treebank: TreebankSpec | str | Path | None) -> list[Rec
 
 def parse_terms(text: str) -> tuple[list[str], dict[str, str]]:
     """The bare words and the pairs of `relative,frz,layer=7`. A word is a setup, probe, encoding,
-    strategy, decoder, score or recipe, or else the start of a result's name."""
+    strategy, kind of tag, decoder, score or recipe, or else the start of a result's name."""
     terms = [term.strip().partition("=") for term in text.split(",")]
     if not all(key for key, _, _ in terms):
         raise SynprobeError(f"cannot read {text!r} as a result; write as in relative,frz,layer=7")

@@ -46,7 +46,8 @@ class Run(Struct, kw_only=True, frozen=True):
     @property
     def name(self) -> str:
         layer = None if self.layer is None else f"layer{self.layer}"
-        parts = (self.encoding or self.strategy or self.probe, self.setup, layer)
+        subject = self.encoding or self.strategy or self.settings.get("tags") or self.probe
+        parts = (str(subject), self.setup, layer)
         return f"{slug('-'.join(filter(None, parts)))}-{identity_of(self)[:16]}"
 
 
@@ -101,6 +102,7 @@ class Result(Struct, kw_only=True, frozen=True):
     checkpoint: str | None = None
     step: int | None = None
     causal: bool | None = None
+    last_layer: Count | None = None  # of the model
     treebank: str
     treebank_source: str | None = None  # digest of its files
     test_source: str | None = None  # likewise, of `test_treebank`
@@ -110,7 +112,7 @@ class Result(Struct, kw_only=True, frozen=True):
     synthetic: bool
     incremental: bool | None = None
     dev: float | None
-    test: float
+    test: float | None  # None: no trees were predicted, and `scores` hold all that was measured
     ci: tuple[float, float] | None  # None: too few test sentences
     scores: dict[str, float]
     diagnostics: dict[str, Any]
@@ -119,8 +121,9 @@ class Result(Struct, kw_only=True, frozen=True):
     mdl: DescriptionLength | None = None
     conditional: Conditional | None = None
     bits: list[float] | None = None  # per test sentence: the code length of its gold labels
+    leaves: list[Count] | None = None  # per test sentence: the words or tokens that `bits` codes
     counts: list[tuple[Count, Count, Count]]  # per test sentence: matched, gold, predicted
-    predictions: FileName  # a file name, beside the result's
+    predictions: FileName | None  # a file name, beside the result's
     gold: FileName | None = None  # likewise: the trees that were scored against
     kept: FileName | None = None  # the trained probe, in the workspace's probes folder or here
     checksums: dict[str, str] = {}  # of `predictions` and `gold`; the store fills them
@@ -213,13 +216,13 @@ def kept_path(result: Result, path: Path) -> Path | None:
 
 def as_record(result: Result, path: Path) -> Record:
     """A result as `probe --json` prints it: flat, with full paths, without the bulk."""
-    slim = msgspec.structs.replace(result, counts=[], bits=None)
+    slim = msgspec.structs.replace(result, counts=[], bits=None, leaves=None)
     fields: Record = msgspec.json.decode(msgspec.json.encode(slim))
-    for key in ("format", "counts", "bits", "checksums"):
+    for key in ("format", "counts", "bits", "leaves", "checksums"):
         del fields[key]
     kept = kept_path(result, path)
     paths = {
-        "predictions": str(path.parent / result.predictions),
+        "predictions": result.predictions and str(path.parent / result.predictions),
         "gold": result.gold and str(path.parent / result.gold),
         "kept": kept and str(kept),
         "result": str(path),

@@ -21,7 +21,9 @@ FEWEST_DISPLACEMENTS = 10
 Breakdown = dict[str, dict[str, float]]
 
 
-class _Tally:
+class Tally:
+    """Matched, gold and predicted cases, counted by some property of theirs."""
+
     def __init__(self) -> None:
         self.matched: Counter[Any] = Counter()
         self.gold: Counter[Any] = Counter()
@@ -56,7 +58,7 @@ def analyse(
 def _dependency_analyses(
     gold: Sequence[DependencyTree], predicted: Sequence[DependencyTree]
 ) -> dict[str, Breakdown]:
-    displacements, depths, relations = _Tally(), _Tally(), _Tally()
+    displacements, depths, relations = Tally(), Tally(), Tally()
     for pair in zip(gold, predicted, strict=True):
         wanted, found = ({*enumerate(tree.heads, start=1)} for tree in pair)
         displacements.add(
@@ -92,7 +94,7 @@ def _word_depths(tree: DependencyTree) -> list[int]:
 def _constituent_analyses(
     gold: Sequence[ConstituentTree], predicted: Sequence[ConstituentTree], convention: str
 ) -> dict[str, Breakdown]:
-    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    tallies: dict[str, Tally] = defaultdict(Tally)
     for truth, guess in zip(gold, predicted, strict=True):
         wanted, found = (scored_brackets(tree, truth.tags, convention) for tree in (truth, guess))
         groups = [list(brackets.elements()) for brackets in (wanted & found, wanted, found)]

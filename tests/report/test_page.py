@@ -92,7 +92,7 @@ def test_conditional_curve_transfer_and_tag_results_are_shown(workspace):
     assert "{0.432} & {[0.400, 0.456]}" in file_of(page, "conditional*.tex").read_text()
     assert rows_of(page, "f1-by-tag*")[0]["F1 tiny"] == "75.0"
     assert file_of(page, "f1-by-displacement-and-depth*.pdf") and file_of(page, "learning*.pdf")
-    assert "<h3>tiny on trees, upos" not in page.read_text() and "<h3>" in page.read_text()
+    assert "<h3>tiny on trees, upos" not in page.read_text() and "<h3>tiny" in page.read_text()
 
 
 def test_damaged_predictions_cost_only_their_drawings(cli, workspace):
@@ -103,7 +103,7 @@ def test_damaged_predictions_cost_only_their_drawings(cli, workspace):
     cut.write_text(cut.read_text().partition("\n\n")[0] + "\n\n")
     finished = cli("report", "--examples")
     page = Path(finished.out.strip()).read_text()
-    assert cut.name in finished.notices and page.count("<h3>") == 1 and old["title"] in page
+    assert cut.name in finished.notices and page.count("<h3>tiny") == 1 and old["title"] in page
 
 
 def test_a_report_replaces_only_what_it_wrote(cli, workspace, tmp_path):

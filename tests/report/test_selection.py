@@ -151,3 +151,21 @@ def test_rm_leaves_what_other_results_use(grid, cli, workspace):
     assert listed(cli, "--setup", "frz") == []
     cli("results", "rm", "--all")
     assert files() == [mine.name]
+
+
+def test_a_result_without_trees_lists_travels_and_reports(cli, workspace, tmp_path):
+    empty = dict.fromkeys(("test", "ci", "dev", "predictions", "gold"))
+    store_result(workspace, layer=2, counts=[], analyses={}, kept="p.safetensors", **empty)
+    assert "Mind" not in cli("results").out and Path(cli("report").out.strip()).exists()
+    cli("results", "export", tmp_path / "out.zip")
+    cli("results", "rm", "--all")
+    assert "Imported 1" in cli("results", "import", tmp_path / "out.zip").out
+    store_result(workspace, layer=1, beam=10)
+    assert find_result()["layer"] == 1
+    assert "with --layer 2" in cli("compare", "layer=1", "layer=2", fails=True).error
+
+
+def test_a_kind_of_tag_names_and_selects_its_results(workspace):
+    for tags in ("upos", "feats:Number"):
+        store_result(workspace, probe="tags", settings={"tags": tags})
+    assert find_result("feats:Number,frz")["name"].startswith("feats-Number-frz-layer1-")

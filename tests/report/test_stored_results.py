@@ -41,9 +41,12 @@ def test_a_released_result_takes_its_sample_from_its_cache(workspace):
     notes = ["test: as given; thinned from 90 to 3 with seed 0."]
     notes.append("1,002 dev sentences also stand in train.")
     splits = {split: {"sentences": 2000, "words": 9} for split in ("train", "dev", "test")}
-    manifest = json.dumps({"identity": identity, "treebank": {"notes": notes, "splits": splits}})
+    model, treebank = {"causal": True, "layers": [{}] * 4}, {"notes": notes, "splits": splits}
+    manifest = json.dumps({"identity": identity, "model": model, "treebank": treebank})
     written(workspace, f"caches/m--t--{identity[:10]}-zarr/manifest.json", manifest)
-    assert store_released(workspace)["caveats"][:2] == [
+    record = store_released(workspace)
+    assert (record["causal"], record["last_layer"]) == (True, 3)
+    assert record["caveats"][:2] == [
         "1,002 of 2,000 dev sentences also stand in train",
         "test: thinned from 90 to 3 with seed 0",
     ]

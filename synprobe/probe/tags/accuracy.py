@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from synprobe.probe.measures import Measure
-from synprobe.syntax.analyses import _Tally
+from synprobe.syntax.analyses import Tally
 from synprobe.syntax.metrics import Counts, Evaluation
 from synprobe.syntax.tags import format_tags, tags_of
 from synprobe.syntax.trees import Sentence
@@ -36,7 +36,7 @@ class Accuracy(Measure):
         return Evaluation(headline=counts, scores={"accuracy": counts.f1})
 
     def analyse(self, gold: Sequence[Sentence], predicted: Sequence[Any]) -> dict[str, Any]:
-        tally = _Tally()
+        tally = Tally()
         for pairs in self._scored(gold, predicted):
             right = [truth for truth, guess in pairs if truth == guess]
             tally.add(right, [truth for truth, _ in pairs], [guess for _, guess in pairs])

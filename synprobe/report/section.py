@@ -1,0 +1,25 @@
+"""A part of the report's page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from synprobe.report.drawing import Picture
+from synprobe.report.table import Table
+
+
+class Finding(NamedTuple):
+    subject: str
+    sentence: str
+    caveats: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    """One without items is left out. Its findings open the page, under its `question`."""
+
+    title: str
+    note: str  # how to read the items
+    items: Sequence[Table | Picture]
+    question: str = ""
+    findings: Sequence[Finding] = ()
