@@ -1,4 +1,9 @@
 from .errors import SynprobeError as SynprobeError
+from .parsing.kept_probe import KeptProbe as KeptProbe
+from .parsing.kept_probe import parse_sentences as parse_sentences
+from .parsing.loading import load_probe as load_probe
+from .parsing.loading import load_probes as load_probes
+from .parsing.parses import Parse as Parse
 from .probe.families import register_family as register_family
 from .probe.family import Family as Family
 from .probe.family import Prediction as Prediction

@@ -1,0 +1,1 @@
+"""Kept probes in a user's hands: load one, parse new sentences, and show the trees."""
