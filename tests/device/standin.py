@@ -51,7 +51,9 @@ class Meter:
         self.reset()
 
     def reset(self):
+        """Returns the bytes that are held now."""
         self.waits, self.uploads, self.peak = Counter(), Counter(), self.held
+        return self.held
 
     def wait(self):
         self.waits[_caller()] += 1
@@ -129,6 +131,8 @@ def _execute(operation, *args, **kwargs):
     family = operation.overloadpacket
     if family is aten.copy_:
         return _copy(args[1], args[0], *args[2:], **kwargs)
+    if family is aten.histc and not args[0].is_floating_point():  # which CUDA allows
+        return operation(args[0].float(), *args[1:], **kwargs).to(args[0].dtype)
     # In inference mode, composite operations arrive whole, and might hide a wait.
     if (whole := operation.decompose(*args, **kwargs)) is not NotImplemented:
         return whole

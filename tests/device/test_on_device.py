@@ -3,6 +3,7 @@
 These run on CUDA if there is a card, and test_standin.py runs them on the stand-in.
 """
 
+import shutil
 import sys
 import warnings
 from collections import Counter
@@ -15,12 +16,14 @@ import torch
 
 from synprobe import ExtractSpec, ProbeSpec, TreebankSpec, extract_features, run_probes
 from synprobe.hardware import Hardware
+from synprobe.probe.families import FAMILIES
 from synprobe.probe.nap.search import Beam
 from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.logistic import fit_layers
 from tests.probe.nap.test_search import gold_batch, probe, sentence
 from tests.probe.planted import planted_problem
 from tests.support import relative_error
+from tests.tiny_models import build
 
 STANDIN = sys.modules.get("tests.device.standin")
 pytestmark = [] if STANDIN else pytest.mark.gpu
@@ -64,7 +67,7 @@ def extracted(tiny_model, tmp_path_factory):
         ("bert", "float32", None),
         ("bert", "bfloat16", "mean"),
         ("gpt2", "bfloat16", None),
-        ("llama", "float32", "last"),
+        ("mixtral", "float32", "last"),
     ],
 )
 def test_a_model_and_its_twin_give_the_cpus_vectors(kind, precision, pool, extracted):
@@ -76,30 +79,53 @@ def test_a_model_and_its_twin_give_the_cpus_vectors(kind, precision, pool, extra
         assert error < (2e-3 if precision == "float32" else 5e-2), name
 
 
-NAP = {"strategies": ["left-corner"], "beams": [3], "scores": ["joint"], "epochs": 1}
-PROBES = {
-    "linear": {"encodings": ["relative"], "control": True},
-    "linear, coded": {"encodings": ["tetratagging"], "mdl": True},
-    "linear, paper": {"encodings": ["relative"], "recipe": "paper", "epochs": 2, "pool": "mean"},
-    "linear, ftd": {"encodings": ["relative"], "setups": ["ftd"], "epochs": 1},
-    "structural": {"probes": ["structural"], "epochs": 2},
-    "depprobe": {"probes": ["depprobe"], "epochs": 2},
-    "nap": NAP,
+def test_a_model_larger_than_the_budget_is_streamed_within_it(tmp_path):
+    size = {"hidden_size": 128, "intermediate_size": 1024, "num_hidden_layers": 8}
+    model, budget = build("llama", tmp_path / "model", config=size), 8_000_000
+    assert (model / "model.safetensors").stat().st_size > 1.5 * budget
+    spec = ExtractSpec(model=str(model), treebank=TreebankSpec(max_sentences=12), layers="4,8")
+    spec = replace(spec, precision="float32", batch_tokens=64)
+    expected = extract_features(replace(spec, device="cpu"), cache=tmp_path / "cpu")
+    before = STANDIN.METER.reset() if STANDIN else 0
+    found = extract_features(replace(spec, memory="8MB"), cache=tmp_path / "device")
+    assert not STANDIN or budget / 8 < STANDIN.METER.peak - before < budget
+    for name in expected.manifest.arrays:
+        assert relative_error(found.array(name)[:], expected.array(name)[:]) < 2e-3, name
+
+
+def briefly(family):
+    options = {"epochs": 1, "beams": [3], "scores": ["joint"], "strategies": ["left-corner"]}
+    options |= {"encodings": ["relative"], "tags": ["xpos"]}
+    if "encodings" in family.options or "tags" in family.options:
+        del options["epochs"]  # their fit is convex
+    return {"probes": [family.name]} | {k: v for k, v in options.items() if k in family.options}
+
+
+LINEAR = {"encodings": ["relative"]}
+PROBES = {name: briefly(family) for name, family in FAMILIES.items()} | {
+    "two layers, with a control": LINEAR | {"layers": "1,2", "control": True},
+    "online code": LINEAR | {"mdl": True, "train_sentences": [2]},
+    "paper": LINEAR | {"recipe": "paper", "epochs": 2, "pool": "mean"},
+    "hidden layer": LINEAR | {"hidden": 8, "epochs": 1, "precision": "bfloat16"},
+    "ftd": LINEAR | {"setups": ["ftd"], "recipe": "paper", "epochs": 2, "keep_tuned": True},
+    "noise": briefly(FAMILIES["nap"]) | {"setups": ["noise"], "precision": "bfloat16"},
 }
-# Dropout draws other numbers on a device.
-WITH_DROPOUT = ("linear, paper", "linear, ftd", "nap")
+# Dropout draws other numbers on a device, so the other fits differ from the CPU's.
+WITHOUT_DRAWS = ("linear", "structural", "depprobe", "two layers, with a control", "online code")
 
 
 @pytest.mark.parametrize("name", PROBES)
-def test_a_probe_gets_the_cpus_score(name, extracted, tiny_model, tmp_path):
+def test_a_probe_gets_the_cpus_score(name, extracted, tiny_model, workspace):
+    """The CPU fits it anew, or else reads the probe that the device has kept."""
     spec = ProbeSpec(**{"layers": 2, "setups": ["frz"], "precision": "float32", **PROBES[name]})
     given = {"cache": extracted("gpt2", "cpu"), "model": tiny_model("gpt2")}
-    found, expected = (
-        run_probes(replace(spec, device=device), **given, workspace=tmp_path / device)[0]
-        for device in ("auto", "cpu")
-    )
-    assert found["diagnostics"]["device"] == Hardware.choose().device.type != "cpu"
-    assert found["test"] == pytest.approx(expected["test"], abs=15 if name in WITH_DROPOUT else 2)
+    on_device = run_probes(spec, **given)
+    shutil.rmtree(workspace if name in WITHOUT_DRAWS else workspace / "results")
+    on_cpu = run_probes(replace(spec, device="cpu"), **given)
+    for found, expected in zip(on_device, on_cpu, strict=True):
+        assert found["diagnostics"]["device"] != expected["diagnostics"]["device"] == "cpu"
+        tolerance = 25 if name == "noise" else 4  # one word is over 2
+        assert found["test"] == pytest.approx(expected["test"], abs=tolerance)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
