@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
 from itertools import chain, count, islice
 from pathlib import Path
@@ -34,12 +34,13 @@ def read_sentences(
     tokenised: bool = False,
     charset: str = "utf-8-sig",
     dialect: str | None = None,
+    from_line: Callable[[str], Sentence] = from_text,
 ) -> Iterator[Sentence]:
     """The sentences of a file, or of standard input for `-`, with no gold in them.
 
-    A line is raw text, or if `tokenised` its words are separated by tabs, or by spaces where it
-    has no tab. Blank lines hold no sentence. A treebank file gives its words; only a bracketed
-    one is held whole, since all of it is evidence of its `dialect`.
+    A line is raw text for `from_line`; or if `tokenised`, its words are separated by tabs, or by
+    spaces where it has no tab. Blank lines hold no sentence. A treebank file gives its words; only
+    a bracketed one is held whole, since all of it is evidence of its `dialect`.
     """
     name = Path("standard input" if str(file) == "-" else file)
     lines = _lines(file, name, charset)
@@ -54,7 +55,7 @@ def read_sentences(
         chosen = named_dialect(dialect) if dialect else evident_dialect({name: text})
         sentences = _words_of(parse_brackets(text, name, chosen, Counter()), name)
     else:
-        sentences = _line_by_line(lines, name, tokenised)
+        sentences = _line_by_line(lines, name, _from_tokenised if tokenised else from_line)
     if (sentence := next(sentences, None)) is None:
         raise SynprobeError(f"{name} holds no sentences")
     return chain([sentence], sentences)
@@ -81,20 +82,23 @@ def _lines(file: str | Path, name: Path, charset: str) -> Iterator[str]:
         raise SynprobeError(f"cannot read {name}: {error.strerror}") from None
 
 
-def _line_by_line(lines: Iterable[str], name: Path, tokenised: bool) -> Iterator[Sentence]:
+def _line_by_line(
+    lines: Iterable[str], name: Path, read: Callable[[str], Sentence]
+) -> Iterator[Sentence]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         try:
-            yield from_words(_split(line)) if tokenised else from_text(line)
+            yield read(line)
         except SynprobeError as error:
             raise FileError(name, number, str(error)) from None
 
 
-def _split(line: str) -> list[str]:
+def _from_tokenised(line: str) -> Sentence:
     """A tab at either end is padding, and does not make one word of the line."""
     line = line.strip(" \t")
-    return [word for cell in line.split("\t" if "\t" in line else " ") if (word := cell.strip(" "))]
+    cells = line.split("\t" if "\t" in line else " ")
+    return from_words([word for cell in cells if (word := cell.strip(" "))])
 
 
 def _words_of(

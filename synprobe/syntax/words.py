@@ -34,7 +34,7 @@ def from_text(text: str) -> Sentence:
     from nltk import NLTKWordTokenizer  # over a second to import
 
     text = " ".join(text.strip().splitlines())
-    _require_sound(text.split())
+    require_sound(text.split())
     letters = "".join(filter(str.isalpha, text))
     if len(UNSPACED.findall(letters)) > max(len(letters) / 2, _LONGEST_UNSPACED_WORD):
         raise SynprobeError(
@@ -47,7 +47,7 @@ def from_text(text: str) -> Sentence:
     bounds = pairwise(accumulate(map(len, tokens), initial=0))
     spans = [(places[first], places[last - 1] + 1) for first, last in bounds]
     words = tuple(text[start:stop] for start, stop in spans)
-    _require_sound(words)
+    require_sound(words)
     spaces = tuple(stop == len(text) or text[stop].isspace() for _, stop in spans)
     rows = conllu_rows(Sentence(words=words))
     for row, space in zip(rows, spaces, strict=True):
@@ -60,7 +60,7 @@ def from_words(words: Sequence[str]) -> Sentence:
     for word in words:
         if not isinstance(word, str) or not word or re.search("[\t\n\r]", word):
             raise SynprobeError(f"{word!r} is no word: a word is text with no tab or line break")
-    _require_sound(words)
+    require_sound(words)
     rows = conllu_rows(Sentence(words=tuple(words)))
     return Sentence(words=tuple(map(unescape, words)), conllu=joined_rows(rows))
 
@@ -77,7 +77,8 @@ def without_gold(sentence: Sentence) -> Sentence:
     return replace(sentence, dependencies=None, constituents=None, conllu=joined_rows(rows) or None)
 
 
-def _require_sound(words: Sequence[str]) -> None:
+def require_sound(words: Sequence[str]) -> None:
+    """Refuse a sentence that is empty, past the limits, or no text."""
     if not words:
         raise SynprobeError("a sentence with no words")
     if len(words) > MAX_SENTENCE_WORDS or sum(map(len, words)) > MAX_SENTENCE_CHARACTERS:
