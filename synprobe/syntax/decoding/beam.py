@@ -36,6 +36,10 @@ OPEN = 16  # this many nodes, which have no category yet
 CLOSE = 17  # this many, each of which must have one
 NAME = 18  # the top node has this category
 
+# What a search lets the arcs of one plane do. STACKED also keeps an arc from covering its head's
+# head; that is rare, and often leads to a dead end that shows only at the end of the sentence.
+CROSSING, NESTED, STACKED = range(3)
+
 # A hypothesis is a row of integers. For arcs: the depths of the four stacks, whether there is a
 # root, then the owners of the current word and of each waiting head, planes interleaved. An owner
 # is the topmost known ancestor: the root, the current word, or a place in a stack of dependents.
@@ -114,8 +118,8 @@ def search(
     to_end: NDArray[np.float64],
     machine: Machine,
     room: int,
-    may_cross: bool,
     chosen: NDArray[np.int32],
+    arcs: int,
     width: int,
     margin: float,
     floor: float,
@@ -180,7 +184,7 @@ def search(
                 if not (rank > threshold and total + worst > floor):
                     continue
                 steps = first_operations[move], first_operations[move + 1]
-                if not _run(rows, parent, slot, operations, steps, may_cross, words - word - 1):
+                if not _run(rows, parent, slot, operations, steps, arcs, words - word - 1):
                     continue
                 mark = _marked(mark, rows, slot)
 
@@ -228,7 +232,7 @@ def _run(
     slot: int,
     operations: _Rows,
     steps: tuple[int, int],
-    may_cross: bool,
+    arcs: int,
     words_left: int,
 ) -> bool:
     """Copy a hypothesis to `slot` and run a program on it. False if no tree can follow."""
@@ -237,7 +241,7 @@ def _run(
     for step in range(steps[0], steps[1]):
         code, argument = operations[step, 0], operations[step, 1]
         if NOTE <= code < OPEN:
-            if may_cross or _stays_nested(rows, slot, code, argument):
+            if arcs == CROSSING or _stays_nested(rows, slot, code, argument, arcs):
                 continue
             return False
         plane = argument if code < OPEN else 0
@@ -297,7 +301,7 @@ def _run(
 
 
 @compiled
-def _stays_nested(rows: _Rows, slot: int, code: int, plane: int) -> bool:
+def _stays_nested(rows: _Rows, slot: int, code: int, plane: int, arcs: int) -> bool:
     dependents, heads = rows[slot, _DEPENDENTS + plane], rows[slot, _HEADS + plane]
     top = _ENTRIES + 2 * (heads - 1) + plane
     if code == CHECK_ROOT:
@@ -308,12 +312,14 @@ def _stays_nested(rows: _Rows, slot: int, code: int, plane: int) -> bool:
         return bool(dependents <= rows[slot, top] // _FILLED)
     if code == CHECK_TAKEN:
         return bool(dependents >= rows[slot, top] % _FILLED // _BEFORE)
+    if code == PASS_OVER and arcs == STACKED:
+        return bool(dependents > rows[slot, top] % _FILLED // _BEFORE)
     if code == PASS_OVER:
         while top >= _ENTRIES and rows[slot, top] // _FILLED == dependents:
             rows[slot, top] -= _FILLED
             top -= 2
     else:
-        before = dependents - 1 if code == NOTE_WAITING else dependents
+        before = dependents - 1 if code == NOTE_WAITING and arcs == NESTED else dependents
         rows[slot, top] += before * _BEFORE + dependents * _FILLED
     return True
 

@@ -1,7 +1,7 @@
 """The best labels under a grammar: which searches a sentence gets, how deep and how wide."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 
 import numpy as np
@@ -20,8 +20,8 @@ MAX_WIDTH = 2048
 # How far behind the best a hypothesis may fall: in nats, or if that is more, in mean leads of a
 # word's favourite move. A probe that is very sure needs the second.
 MARGIN_NATS, MARGIN_LEADS = 3.0, 2.5
-# If every hypothesis runs into a dead end: the factors of width and margin to try next
-_RETRIES = ((2, 1.5), (4, 2), (16, inf))
+# If every hypothesis runs into a dead end: the arcs, and factors of width and margin, to try next
+_RETRIES = ((beam.STACKED, 2, 1.5), (beam.CROSSING, 2, 1.5), (beam.CROSSING, 8, inf))
 _NO_REGRET = -1e-6
 
 
@@ -68,26 +68,27 @@ class _Searcher:
         favoured = beam.favoured_depth(favourites, self._changes)
         while sentence.limit < MAX_DEPTH and _is_near(favoured, sentence.limit):
             sentence.limit *= 2
-        chart = self._chart if len(regrets) <= CHART_WORDS else None
+        is_short = len(regrets) <= CHART_WORDS
+        chart = self._chart if is_short else None
         best = chart(regrets, chosen) if chart else -inf
         if not (chart and grammar.chart_is_complete):
-            best = self._improve(sentence, best, may_cross=False)
+            best = self._improve(sentence, best, beam.NESTED if is_short else beam.STACKED)
         if grammar.crossing_cost is not None and best < _NO_REGRET:
             floor = best if best == -inf else min(best + grammar.crossing_cost, _NO_REGRET)
-            best = self._improve(sentence, floor, may_cross=True)
+            best = self._improve(sentence, floor, beam.CROSSING)
         return best > -inf
 
-    def _improve(self, sentence: _Sentence, best: float, *, may_cross: bool) -> float:
+    def _improve(self, sentence: _Sentence, best: float, arcs: int) -> float:
         """The total of a tree above `best`, or else `best`. The limit on depth keeps the time
         linear, and doubles while the best tree comes near it."""
         while True:
-            total, depth = self._search(sentence, best, may_cross)
+            total, depth = self._search(sentence, best, arcs)
             best = max(best, total)
-            if sentence.limit >= MAX_DEPTH or (best > -inf and not _is_near(depth, sentence.limit)):
+            if sentence.limit >= MAX_DEPTH or not _is_near(depth, sentence.limit):
                 return best
             sentence.limit *= 2
 
-    def _search(self, sentence: _Sentence, floor: float, may_cross: bool) -> tuple[float, int]:
+    def _search(self, sentence: _Sentence, floor: float, arcs: int) -> tuple[float, int]:
         regrets, limit, width = sentence.regrets, sentence.limit, self._grammar.width
         if limit not in self._machines:
             self._machines[limit] = machine_of(self._grammar.views, self._rules, limit)
@@ -95,18 +96,19 @@ class _Searcher:
         if limit not in sentence.to_end:
             sentence.to_end = {limit: beam.regrets_to_end(regrets, machine)}
         to_end = sentence.to_end[limit]
-        if min(to_end[0, : len(self._grammar.views)].tolist()) <= floor:
-            return -inf, 0
-        given = regrets, to_end, machine, limit + self._spare_room, may_cross, sentence.chosen
+        if (bound := min(to_end[0, : len(self._grammar.views)].tolist())) <= floor:
+            return -inf, limit if bound == -inf else 0  # with no tree at all, try deeper stacks
+        room = limit + self._spare_room
+        search = partial(beam.search, regrets, to_end, machine, room, sentence.chosen)
         if width == 1:
-            return beam.search(*given, width, inf, floor)
+            return search(arcs, width, inf, floor)
         margin = max(MARGIN_NATS, MARGIN_LEADS * beam.mean_lead(regrets))
-        found = beam.search(*given, width, margin, floor)
+        found = search(arcs, width, margin, floor)
         if len(regrets) <= PROVED_WORDS:
-            return max(found, beam.search(*given, MAX_WIDTH, inf, max(floor, found[0])))
-        for wider, looser in _RETRIES:
+            return max(found, search(arcs, MAX_WIDTH, inf, max(floor, found[0])))
+        for arcs, wider, looser in _RETRIES:
             if found[0] == floor == -inf:
-                found = beam.search(*given, wider * width, looser * margin, floor)
+                found = search(arcs, wider * width, looser * margin, floor)
         return found
 
 

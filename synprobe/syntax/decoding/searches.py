@@ -25,8 +25,8 @@ def best_labels(encoding: Encoding[Any], classes: Classes, scores: Scores, spans
     """Each sentence's labels, or None where the known ones make no tree."""
     found = SEARCHES[encoding.name](classes, scores, spans)
     for index, (start, stop) in enumerate(spans):
-        # A tree may be deeper than any search goes. If each word's best label makes one, it wins.
-        if stop - start > left_to_right.MAX_DEPTH:
+        # The searches limit what a long sentence's tree may be; the best labels of all need no limit.
+        if stop - start > left_to_right.CHART_WORDS:
             labels = greedy_labels(classes, rows_of(scores, start, stop))
             tree, repairs = encoding.tree_from_labels(labels, Sentence(words=("_",) * len(labels)))
             if not repairs and encoding.labels_from_tree(tree) == labels:
