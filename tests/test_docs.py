@@ -51,6 +51,7 @@ def stand_ins(tmp_path_factory):
             text = format_trees(few, [sentence.tree(kind) for sentence in few])
             written(folder / name, split + suffix, text)
     written(folder, "dev.conllu", (folder / "my-copy/dev.conllu").read_text())
+    written(folder, "sentences.txt", "The dog barks.\nCats sleep.\n")
     return folder
 
 
