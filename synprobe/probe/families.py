@@ -3,15 +3,25 @@
 from typing import Any
 
 from synprobe.errors import SynprobeError, require_choice
+from synprobe.probe.bilinear.family import Bilinear
 from synprobe.probe.depprobe.family import DepProbe
 from synprobe.probe.family import Family
 from synprobe.probe.linear.family import Linear
 from synprobe.probe.nap.family import Nap
+from synprobe.probe.polar.family import Polar
 from synprobe.probe.structural.family import Structural
 from synprobe.probe.tags.family import Tags
 from synprobe.specs.probing import ProbeSpec
 
-_BUILT_IN: tuple[Family[Any], ...] = (Linear(), Tags(), Structural(), DepProbe(), Nap())
+_BUILT_IN: tuple[Family[Any], ...] = (
+    Linear(),
+    Tags(),
+    Bilinear(),
+    Polar(),
+    Structural(),
+    DepProbe(),
+    Nap(),
+)
 FAMILIES = {family.name: family for family in _BUILT_IN}
 
 

@@ -30,6 +30,9 @@ QUICK = {
     "linear given": {"encodings": ["arc-hybrid"], "given": 0, "train_sentences": [100]},
     "tags": {"tags": ["xpos"]},
     "tags lookup": {"tags": ["xpos"], "setups": ["lookup"]},
+    "bilinear": {"epochs": 3, "rank": 16},
+    "polar": {"epochs": 3, "rank": 16},
+    "polar lookup": {"setups": ["lookup"]},
     "structural": {"epochs": 3, "rank": 16},
     "depprobe": {"epochs": 3, "rank": 16},
     "nap": {

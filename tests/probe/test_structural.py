@@ -10,19 +10,19 @@ from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.stats import spearmanr
 
 from synprobe import score_files
+from synprobe.probe.arcs import parts
 from synprobe.probe.features.splits import text_of
-from synprobe.probe.structural import pairs as structural
 from synprobe.probe.structural.distance_trees import (
     distance_correlation,
     rank_correlations,
     spanning_heads,
 )
 from synprobe.probe.structural.family import MapTraining
-from synprobe.probe.structural.fit import fit_map
+from synprobe.probe.structural.fit import Objective, fit_map
 from synprobe.probe.structural.pairs import gold_distances, paired, tree_distances
 from synprobe.syntax.metrics import undirected_counts
 from synprobe.syntax.trees import DependencyTree
-from tests.probe.structural_reference import plain_fit, sentence_loss, squared_distances
+from tests.probe.plain_arcs import plain_fit, squared_distances, structural_loss
 from tests.probe.test_linear import CPU, standardised
 from tests.strategies import dependency_trees
 from tests.support import read
@@ -45,19 +45,18 @@ def test_distances_are_shortest_paths(tree):
 
 @pytest.mark.parametrize("most_pairs", [1, 10**6])
 def test_loss_and_gradient_agree_with_autograd(most_pairs, monkeypatch):
-    monkeypatch.setattr(structural, "_MOST_PAIRS", most_pairs)
+    monkeypatch.setattr(parts, "_MOST_PAIRS", most_pairs)
 
     @given(forests)
     def check(trees):
         weights, members, distances = random_inputs(trees)
-        parts = list(paired(weights, members, distances))
-        watched = weights.clone().requires_grad_()
-        loss = sum(sentence_loss(watched, rows, distances[n]) for n, rows in members)
+        objective, watched = Objective(distances), weights.clone().requires_grad_()
+        loss = structural_loss(watched, members, objective)
         loss.backward()
-        torch.testing.assert_close(sum(p.summed_loss() for p in parts), loss.detach())
-        torch.testing.assert_close(
-            sum(p.gradient() for p in parts), watched.grad, atol=1e-4, rtol=1e-4
-        )
+        summed = sum(pairs.summed_loss() for pairs in paired(weights, members, distances))
+        torch.testing.assert_close(summed / len(members), loss.detach())
+        found = objective.gradient(weights, members)
+        torch.testing.assert_close(found, watched.grad, atol=1e-4, rtol=1e-4)
 
     check()
 
@@ -68,7 +67,7 @@ def test_trees_and_correlations_agree_with_scipy(trees):
     (pairs,) = paired(weights, members, distances)
     found = spanning_heads(pairs, pairs.lengths - 1), rank_correlations(pairs)
     for (number, rows), heads, correlation in zip(members, *found, strict=True):
-        predicted = squared_distances(weights, rows).numpy()
+        predicted = squared_distances(rows @ weights.T).numpy()
         edges = {
             frozenset(e) for e in zip(*minimum_spanning_tree(predicted).nonzero(), strict=True)
         }
@@ -98,9 +97,9 @@ def test_uuas_and_dspr_by_hand():
 
 def test_the_fit_follows_the_plain_loop(sample_cache):
     cache = sample_cache("bert")
-    distances = [gold_distances(text_of(cache, split)) for split in ("train", "dev")]
+    objectives = [Objective(gold_distances(text_of(cache, split))) for split in ("train", "dev")]
     train, dev, _ = standardised(cache)
-    inputs = train, dev, distances, MapTraining(epochs=3)
+    inputs = train, dev, objectives, MapTraining(epochs=3)
     ours, theirs = fit_map(*inputs, CPU, 0), plain_fit(*inputs, 0)
     assert ours[1] == pytest.approx(theirs[1], rel=1e-2)
     assert ours[1][-1] < ours[1][0]

@@ -56,7 +56,7 @@ def test_each_tag_is_a_result_of_its_own_scored_on_the_words_that_have_it(cli, c
     command = ("probe", "--cache", cache, "--layer", 2, "--tags", "upos,xpos,feats:Tense")
     records = json.loads(cli(*command, "--json").out)
     assert [record["setup"] for record in records] == ["frz", "rnd", "lookup"] * 3
-    assert [len({r[key] for r in records}) for key in ("name", "gold")] == [9, 3]
+    assert [len({r[key] for r in records}) for key in ("name", "gold", "test_digest")] == [9, 3, 3]
     for record in records:
         tags = record["settings"]["tags"]
         gold = column(cache.parents[1] / "test.conllu", tags)

@@ -1,35 +1,21 @@
 """The DepProbe family."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from synprobe.probe import training
-from synprobe.probe.family import TrainedProbe
-from synprobe.probe.structural.family import MapFamily, MapSettings, Structural
-
-if TYPE_CHECKING:
-    from synprobe.probe.features import Data
-    from synprobe.probe.training.resources import Resources
+from synprobe.probe.arcs.family import ArcFamily, ArcProbe
+from synprobe.probe.structural.family import MapSettings, Structural
 
 
-class DepProbe(MapFamily):
+class DepProbe(ArcFamily[MapSettings]):
     name = "depprobe"
+    settings_type = MapSettings
+    usual = Structural.usual
 
     @property
     def algorithm(self) -> dict[str, int]:
         shared = {"structural": Structural.version, "logistic": training.LOGISTIC_ALGORITHM}
         return super().algorithm | shared
 
-    def fit(
-        self, settings: Sequence[MapSettings], train: Data, dev: Data, resources: Resources
-    ) -> list[TrainedProbe[MapSettings]]:
-        from synprobe.probe.depprobe.trained import fit_depprobes
-
-        return [*fit_depprobes(settings, train, dev, resources)]
-
-    def probe_type(self, settings: MapSettings) -> type[TrainedProbe[MapSettings]]:
+    def trained_type(self) -> type[ArcProbe[MapSettings]]:
         from synprobe.probe.depprobe.trained import TrainedDepProbe
 
         return TrainedDepProbe

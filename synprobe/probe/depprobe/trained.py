@@ -1,13 +1,14 @@
 """A fitted DepProbe: the likeliest root starts the tree, and the nearest word joins it."""
 
-from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
-from synprobe.probe.family import Prediction, TrainedProbe
+from synprobe.probe.arcs.family import ArcProbe
+from synprobe.probe.family import Prediction
 from synprobe.probe.features import Data, FeatureSource, Text
 from synprobe.probe.features.relations import relation_numbers, relations_of
-from synprobe.probe.features.scaling import scaled_by, standardise
+from synprobe.probe.features.scaling import standardise
 from synprobe.probe.linear.classifier import Classifier, log_probabilities
 from synprobe.probe.structural.distance_trees import spanning_heads
 from synprobe.probe.structural.family import MapSettings
@@ -19,12 +20,33 @@ from synprobe.probe.training.resources import Resources
 from synprobe.syntax.trees import DependencyTree
 
 
-class TrainedDepProbe(TrainedProbe[MapSettings]):
+class TrainedDepProbe(ArcProbe[MapSettings]):
     """Its weights are the `scaling`, the `map`, and `relation.weight` and `relation.bias`, with a
     row for each of `labels["relations"]`."""
 
+    @classmethod
+    def fitted(cls, settings: MapSettings, train: Data, dev: Data, resources: Resources) -> Self:
+        classes = sorted({*relations_of(train.text)})
+
+        def classifier() -> Classifier:
+            """It is convex, so all seeds share it."""
+            scaled = standardise(train, dev, resources.hardware.dtype)
+            ours, held = (relation_numbers(data.text, classes) for data in (train, dev))
+            head = Head(classes=len(classes), train=ours, dev=held)
+            (fit,) = fit_heads([head], scaled.train, scaled.dev, scaled.spectrum, Convergence())
+            return Classifier([fit.weights])
+
+        weights, diagnostics = fitted_map(settings, train, dev, resources)
+        return cls(
+            settings=settings,
+            weights=weights | train.shared("relation classifier", classifier).weights("relation"),
+            labels={"relations": classes},
+            diagnostics=diagnostics,
+            resources=resources,
+        )
+
     def predict(self, vectors: FeatureSource, words: Text) -> Prediction:
-        vectors = scaled_by(self.weights, vectors, self.resources.hardware.dtype)
+        vectors = self.scaled(vectors)
         rootness, as_dependent, as_root = self._relations(vectors)
         names, trees = [name for _, name in self.labels["relations"]], {}
         for pairs in all_pairs(self.weights["map"], vectors):
@@ -47,23 +69,3 @@ class TrainedDepProbe(TrainedProbe[MapSettings]):
                 np.where(is_root, scores, -np.inf).argmax(1),
             )
         return [np.split(row, vectors.alignment.first_words[1:]) for row in table]
-
-
-def fit_depprobes(
-    every: Sequence[MapSettings], train: Data, dev: Data, resources: Resources
-) -> Iterator[TrainedDepProbe]:
-    """The classifier is convex, so all seeds share it."""
-    scaled = standardise(train, dev, resources.hardware.dtype)
-    classes = sorted({*relations_of(train.text)})
-    ours, held = (relation_numbers(data.text, classes) for data in (train, dev))
-    head = Head(classes=len(classes), train=ours, dev=held)
-    (fit,) = fit_heads([head], scaled.train, scaled.dev, scaled.spectrum, Convergence())
-    for settings in every:
-        weights, diagnostics = fitted_map(settings, train, dev, resources)
-        yield TrainedDepProbe(
-            settings=settings,
-            weights=weights | Classifier([fit.weights]).weights("relation"),
-            labels={"relations": classes},
-            diagnostics=diagnostics,
-            resources=resources,
-        )

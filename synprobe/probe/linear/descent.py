@@ -1,20 +1,20 @@
 """Classifiers fitted by AdamW over batches of sentences: the first paper's fit, and the MLP's."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from synprobe.hardware import Hardware, upload
-from synprobe.probe.features import FeatureSource, joined, member_batches
+from synprobe.probe.features import FeatureSource, joined
 from synprobe.probe.linear.classifier import Classifier, best_classes
 from synprobe.probe.linear.settings import Descent
 from synprobe.probe.training.checkpoints import Checkpoint
 from synprobe.probe.training.dropout import dropout
+from synprobe.probe.training.epochs import epoch_batches, epoch_size
 from synprobe.probe.training.logistic import UNSEEN, Head
 from synprobe.probe.training.trainer import train
 from synprobe.store.alignment import Indices
@@ -72,9 +72,7 @@ def _initial_layers(widths: Sequence[int], settings: Descent, seed: int) -> Iter
 
 def passes_and_updates(sentences: int, settings: Descent) -> tuple[int, int]:
     """Of an epoch."""
-    updates = math.ceil(sentences / settings.batch_sentences)
-    passes = math.ceil(settings.fewest_updates / updates)
-    return passes, passes * updates
+    return epoch_size(sentences, settings.batch_sentences, settings.fewest_updates)
 
 
 def descend(
@@ -92,20 +90,18 @@ def descend(
     fixed schedule a head's fit does not depend on which others are fitted beside it."""
     generator = np.random.default_rng(seed)
     model = Heads(heads, [vectors.width, *[hidden or 0] * bool(hidden)], settings, hardware, seed)
-    passes, updates = passes_and_updates(len(vectors.row_counts), settings)
+    _, updates = passes_and_updates(len(vectors.row_counts), settings)
 
     def gradients(epoch: int) -> Iterator[float]:
-        every_batch = chain.from_iterable(
-            member_batches(vectors.shuffled(generator), settings.batch_sentences)
-            for _ in range(passes)
-        )
-        for update, (sentences, rows) in enumerate(map(joined, every_batch), start=1):
+        sizes = settings.batch_sentences, settings.fewest_updates
+        for batch, share in epoch_batches(vectors, generator, *sizes):
+            sentences, rows = joined(batch)
             words = vectors.alignment.words_of(sentences)
             losses = model.losses(rows, words, generator, hardware.dtype)
             for loss, classifier in zip(losses, model.classifiers, strict=True):
                 (loss / len(rows)).backward()
                 nn.utils.clip_grad_norm_(classifier.layers, settings.clip)
-            yield update / updates
+            yield share
 
     optimiser = torch.optim.AdamW(
         model.parameters(), lr=settings.rate, weight_decay=settings.weight_decay, fused=True

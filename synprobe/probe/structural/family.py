@@ -1,20 +1,13 @@
 """The structural family: its settings, and its undirected score."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
-from synprobe.probe.family import Family, TrainedProbe
+from synprobe.probe.arcs.family import ArcFamily, ArcProbe, ArcSettings
 from synprobe.probe.measures import Measure
-from synprobe.probe.settings import Request, Settings
 from synprobe.syntax.metrics import UUAS, Evaluation, undirected_counts
 from synprobe.syntax.trees import Sentence
-
-if TYPE_CHECKING:
-    from synprobe.probe.features import Data
-    from synprobe.probe.training.resources import Resources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +24,8 @@ class MapTraining:
     patience: int = 3  # stalls in all
 
 
-class MapSettings(Settings, frozen=True, kw_only=True):
-    fit: MapTraining
+class MapSettings(ArcSettings, frozen=True, kw_only=True):
+    fit: MapTraining | None = None
 
 
 class Undirected(Measure):
@@ -48,30 +41,13 @@ class Undirected(Measure):
         return {}
 
 
-class MapFamily(Family[MapSettings]):
-    """One that reads its trees off the distances under a linear map."""
-
-    settings_type = MapSettings
-    options = ("rank", "epochs", "batch_sentences")
-
-    def settings(self, request: Request) -> list[MapSettings]:
-        fit, altered = request.training(MapTraining())
-        rank = request.option("rank") or fit.rank
-        return [MapSettings(fit=replace(fit, rank=rank), altered=altered)]
-
-
-class Structural(MapFamily):
+class Structural(ArcFamily[MapSettings]):
     name = "structural"
+    settings_type = MapSettings
+    usual = MapTraining()
     directed = False
 
-    def fit(
-        self, settings: Sequence[MapSettings], train: Data, dev: Data, resources: Resources
-    ) -> list[TrainedProbe[MapSettings]]:
-        from synprobe.probe.structural.trained import fit_structural
-
-        return [fit_structural(one, train, dev, resources) for one in settings]
-
-    def probe_type(self, settings: MapSettings) -> type[TrainedProbe[MapSettings]]:
+    def trained_type(self) -> type[ArcProbe[MapSettings]]:
         from synprobe.probe.structural.trained import StructuralProbe
 
         return StructuralProbe

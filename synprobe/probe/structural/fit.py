@@ -1,21 +1,48 @@
 """The fit of the map."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from synprobe.hardware import Hardware
-from synprobe.probe.features import Data, FeatureSource, member_batches
+from synprobe.probe.features import Data, FeatureSource, Member
 from synprobe.probe.features.scaling import standardise
 from synprobe.probe.structural.family import MapSettings, MapTraining
-from synprobe.probe.structural.pairs import Distances, all_pairs, gold_distances, paired
+from synprobe.probe.structural.pairs import (
+    Distances,
+    all_pairs,
+    gold_distances,
+    map_gradient,
+    paired,
+)
 from synprobe.probe.training.checkpoints import Checkpoint, Weights
+from synprobe.probe.training.epochs import epoch_batches
 from synprobe.probe.training.resources import Resources
 from synprobe.probe.training.schedules import Stalls
 from synprobe.probe.training.trainer import train
+
+
+@dataclass(frozen=True)
+class Objective:
+    """On one split: the mean over sentences of the distances' mean absolute error."""
+
+    distances: Distances
+
+    def gradient(self, weights: Tensor, members: Sequence[Member]) -> Tensor:
+        """Of a batch's loss, for the map."""
+        parts = [
+            map_gradient(pairs.point_gradient(), pairs.rows)
+            for pairs in paired(weights, members, self.distances)
+        ]
+        return sum(parts[1:], parts[0]).div_(len(members))
+
+    def loss(self, weights: Tensor, vectors: FeatureSource) -> float:
+        losses = [pairs.summed_loss() for pairs in all_pairs(weights, vectors, self.distances)]
+        return float(torch.stack(losses).sum()) / len(self.distances)
 
 
 def fitted_map(
@@ -24,11 +51,12 @@ def fitted_map(
     """The scaling and the `map`, and how the fit went. One fit serves all who ask for it."""
 
     def fit() -> tuple[Weights, dict[str, float]]:
+        assert settings.fit is not None
         scaled = standardise(training, dev, resources.hardware.dtype)
         weights, losses = fit_map(
             scaled.train,
             scaled.dev,
-            (gold_distances(training.text), gold_distances(dev.text)),
+            (Objective(gold_distances(training.text)), Objective(gold_distances(dev.text))),
             settings.fit,
             resources.hardware,
             settings.seed,
@@ -49,7 +77,7 @@ def initial_map(width: int, settings: MapTraining, seed: int) -> Tensor:
 def fit_map(
     vectors: FeatureSource,
     dev: FeatureSource,
-    distances: tuple[Distances, Distances],
+    objectives: tuple[Objective, Objective],
     settings: MapTraining,
     hardware: Hardware,
     seed: int,
@@ -61,16 +89,9 @@ def fit_map(
     generator = np.random.default_rng(seed)
 
     def gradients(epoch: int) -> Iterator[float]:
-        done = 0
-        for members in member_batches(vectors.shuffled(generator), settings.batch_sentences):
-            parts = [pairs.gradient() for pairs in paired(weights, members, distances[0])]
-            weights.grad = sum(parts[1:], parts[0]).div_(len(members))
-            done += len(members)
-            yield done / len(distances[0])
-
-    def dev_loss() -> float:
-        losses = [pairs.summed_loss() for pairs in all_pairs(weights, dev, distances[1])]
-        return float(torch.stack(losses).sum()) / len(distances[1])
+        for members, share in epoch_batches(vectors, generator, settings.batch_sentences):
+            weights.grad = objectives[0].gradient(weights, members)
+            yield share
 
     losses = train(
         nn.ParameterList([weights]),
@@ -82,9 +103,9 @@ def fit_map(
             stalls=settings.patience,
         ),
         gradients,
-        dev_loss,
+        lambda: objectives[1].loss(weights, dev),
         hardware,
-        description="structural probe",
+        description="fitting the map",
         checkpoint=checkpoint,
         generator=generator,
     )

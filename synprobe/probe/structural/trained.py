@@ -2,32 +2,47 @@
 
 import unicodedata
 from collections import Counter
+from typing import Self
 
 import numpy as np
 
-from synprobe.probe.family import Assessment, Prediction, TrainedProbe
+from synprobe.probe.arcs.family import ArcProbe
+from synprobe.probe.arcs.parts import reading_parts
+from synprobe.probe.family import Assessment, Prediction
 from synprobe.probe.features import Data, FeatureSource, Text
-from synprobe.probe.features.scaling import scaled_by
 from synprobe.probe.structural.distance_trees import (
+    CORRELATED_LENGTHS,
     distance_correlation,
     rank_correlations,
     spanning_heads,
 )
 from synprobe.probe.structural.family import MapSettings
 from synprobe.probe.structural.fit import fitted_map
-from synprobe.probe.structural.pairs import all_pairs, gold_distances
+from synprobe.probe.structural.pairs import all_pairs, gold_distances, paired
 from synprobe.probe.training.resources import Resources
 from synprobe.syntax.metrics import is_punctuation, undirected_counts
 from synprobe.syntax.trees import DependencyTree
 
 
-class StructuralProbe(TrainedProbe[MapSettings]):
+class StructuralProbe(ArcProbe[MapSettings]):
     """Its weights are the `scaling` and the `map`, [rank, width]. Punctuation joins a tree last,
     so that it links no two words; it is told by its form, as in training."""
 
+    @classmethod
+    def fitted(cls, settings: MapSettings, train: Data, dev: Data, resources: Resources) -> Self:
+        weights, diagnostics = fitted_map(settings, train, dev, resources)
+        exceptions = train.text.shared("punctuation", lambda: _punctuation_exceptions(train.text))
+        return cls(
+            settings=settings,
+            weights=weights,
+            labels={"punctuation_exceptions": exceptions},
+            diagnostics=diagnostics,
+            resources=resources,
+        )
+
     def predict(self, vectors: FeatureSource, words: Text) -> Prediction:
         exceptions, trees = {*self.labels["punctuation_exceptions"]}, {}
-        for pairs in all_pairs(self.weights["map"], self._scaled(vectors)):
+        for pairs in all_pairs(self.weights["map"], self.scaled(vectors)):
             marks = [
                 [_looks_like_punctuation(word) != (word in exceptions) for word in sentence.words]
                 for sentence in (words.sentences[number] for number in pairs.numbers)
@@ -41,10 +56,11 @@ class StructuralProbe(TrainedProbe[MapSettings]):
 
     def assess(self, test: Data) -> Assessment:
         text, correlations = test.text, np.empty(len(test.text.sentences))
-        for pairs in all_pairs(
-            self.weights["map"], self._scaled(test.vectors), gold_distances(text)
-        ):
-            correlations[pairs.numbers] = rank_correlations(pairs)
+        for members in reading_parts(self.scaled(test.vectors)):
+            # No other sentence counts, and ranking a long one's distances takes a gigabyte.
+            counted = [member for member in members if len(member[1]) in CORRELATED_LENGTHS]
+            for pairs in paired(self.weights["map"], counted, gold_distances(text)):
+                correlations[pairs.numbers] = rank_correlations(pairs)
         correlation = distance_correlation(
             correlations.tolist(), text.alignment.word_counts.tolist()
         )
@@ -55,23 +71,6 @@ class StructuralProbe(TrainedProbe[MapSettings]):
                 "chain_uuas": text.shared("chain", lambda: undirected_counts(gold, None).f1)
             },
         )
-
-    def _scaled(self, vectors: FeatureSource) -> FeatureSource:
-        return scaled_by(self.weights, vectors, self.resources.hardware.dtype)
-
-
-def fit_structural(
-    settings: MapSettings, train: Data, dev: Data, resources: Resources
-) -> StructuralProbe:
-    weights, diagnostics = fitted_map(settings, train, dev, resources)
-    exceptions = train.text.shared("punctuation", lambda: _punctuation_exceptions(train.text))
-    return StructuralProbe(
-        settings=settings,
-        weights=weights,
-        labels={"punctuation_exceptions": exceptions},
-        diagnostics=diagnostics,
-        resources=resources,
-    )
 
 
 def _looks_like_punctuation(word: str) -> bool:
