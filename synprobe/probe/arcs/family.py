@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from synprobe.probe.family import Family, TrainedProbe
 from synprobe.probe.linear.family import Linear
 from synprobe.probe.settings import Request, Settings
-from synprobe.syntax import decoding
 
 if TYPE_CHECKING:
     from synprobe.probe.features import Data, FeatureSource, Text
@@ -21,6 +20,7 @@ class ArcSettings(Settings, frozen=True, kw_only=True):
     """A subclass gives `fit` its type. Without one, this is the lookup baseline."""
 
     fit: Any = None
+    lookup: dict[str, int] | None = None  # the versions of the code that the baseline runs
 
     @property
     def uses_seed(self) -> bool:
@@ -40,13 +40,9 @@ class ArcFamily(Family[SettingsT]):
     options = ("rank", "epochs", "batch_sentences")
     setups = ("frz", "rnd", "lookup")
 
-    @property
-    def algorithm(self) -> dict[str, int]:
-        return super().algorithm | {"linear": Linear.version, "decoding": decoding.ALGORITHM}
-
     def settings(self, request: Request) -> list[Any]:
         if request.setup == "lookup":
-            return [self.settings_type()]
+            return [self.settings_type(lookup=Linear().algorithm)]
         fit, altered = request.training(self.usual)
         rank = request.option("rank") or fit.rank
         return [self.settings_type(fit=replace(fit, rank=rank), altered=altered)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from synprobe.probe.arcs.family import ArcFamily, ArcProbe, ArcSettings
+from synprobe.syntax import decoding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,10 @@ class Bilinear(ArcFamily[BilinearSettings]):
     usual = BilinearTraining()
     pair_bytes = 14
     gives_bits = True
+
+    @property
+    def algorithm(self) -> dict[str, int]:
+        return super().algorithm | {"decoding": decoding.ALGORITHM}
 
     def trained_type(self) -> type[ArcProbe[BilinearSettings]]:
         from synprobe.probe.bilinear.trained import BilinearProbe
