@@ -87,12 +87,12 @@ def parse(
         found = [*synprobe.parse_sentences(probes, few)]
         page = drawings_html([parse for parses in found for parse in parses], is_page=True)
         write_output(out, page.encode(), inputs=arguments, force=force)
-        sys.stdout.writelines(_texts(found, as_json))
+        _print(_texts(found, as_json))
         notice(f"The drawings are in {out}.")
     elif out:
         _write(out, _texts(synprobe.parse_sentences(probes, sentences), as_json), arguments, force)
     else:
-        sys.stdout.writelines(_texts(synprobe.parse_sentences(probes, sentences), as_json))
+        _print(_texts(synprobe.parse_sentences(probes, sentences), as_json))
 
 
 def _texts(found: Iterable[Sequence["Parse"]], as_json: bool) -> Iterator[str]:
@@ -107,6 +107,12 @@ def _texts(found: Iterable[Sequence["Parse"]], as_json: bool) -> Iterator[str]:
             yield opening + json.dumps({"sentence": number} | one.as_record())
             opening = ",\n"
     yield "\n]\n" * as_json
+
+
+def _print(texts: Iterable[str]) -> None:
+    """In UTF-8, as treebank files are, whatever the locale."""
+    sys.stdout.buffer.writelines(text.encode() for text in texts)
+    sys.stdout.buffer.flush()
 
 
 def _write(out: Path, texts: Iterable[str], inputs: Sequence[str], force: bool) -> None:

@@ -95,9 +95,9 @@ def _line_by_line(
 
 
 def _from_tokenised(line: str) -> Sentence:
-    """A tab at either end is padding, and does not make one word of the line."""
+    """A tab at either end is padding. Other spaces part words only where no plain one does."""
     line = line.strip(" \t")
-    cells = line.split("\t" if "\t" in line else " ")
+    cells = line.split("\t" if "\t" in line else " " if " " in line else None)
     return from_words([word for cell in cells if (word := cell.strip(" "))])
 
 

@@ -58,9 +58,9 @@ def test_no_character_is_lost_or_changed(pieces):
 
 
 def test_tokenised_words_are_parted_by_tabs_or_else_spaces(tmp_path):
-    content = "\ufeffHà Nội\tđẹp \t.\r\n\r\n a  -LRB- can't\t\r"
+    content = "\ufeffHà Nội\tđẹp \t.\r\n\r\n a  -LRB- can't\t\ra\xa0b"
     words = [sentence.words for sentence in read(tmp_path, content, tokenised=True)]
-    assert words == [("Hà Nội", "đẹp", "."), ("a", "(", "can't")]
+    assert words == [("Hà Nội", "đẹp", "."), ("a", "(", "can't"), ("a", "b")]
 
 
 @pytest.mark.parametrize("name", ["gold.conllu", "gold.txt"])
