@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -168,6 +168,17 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=device.type != "mps")  # which would read it too late
+
+
+def padded_rows(pieces: Sequence[Tensor]) -> Tensor:
+    """The rows end to end. Where a kernel is built for each shape of product, which can take as
+    long as the product, rows of zeros follow, so that there are few shapes."""
+    first, rows = pieces[0], sum(map(len, pieces))
+    builds = first.is_mps or (first.is_cpu and first.dtype == torch.bfloat16)
+    zeros = -rows % max(32, 2 ** rows.bit_length() // 32) if builds else 0
+    if len(pieces) == 1 and not zeros:
+        return first
+    return torch.cat([*pieces, first.new_zeros(zeros, first.shape[1])])
 
 
 @cache

@@ -144,3 +144,11 @@ def test_products_of_many_shapes_do_not_fill_the_memory():
     for count in range(300, 1000):
         rows[:count] @ weight.T
     assert host_memory.held_bytes() - before < 200e6
+
+
+def test_bfloat16_rows_on_a_cpu_are_padded_with_zeros_to_few_shapes():
+    rows = torch.ones(3000, 2, dtype=torch.bfloat16)
+    padded = [hardware.padded_rows([rows[:7], rows[7:count]]) for count in range(1000, 3000)]
+    assert len({len(one) for one in padded}) < 30
+    assert [int(one[:, 0].float().sum()) for one in padded] == list(range(1000, 3000))
+    assert len(hardware.padded_rows([rows[:1001].float()])) == 1001

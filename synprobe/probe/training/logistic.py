@@ -7,7 +7,7 @@ all that ask at one time share the pass and the one wait for the device that fol
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
@@ -26,7 +26,7 @@ from synprobe.probe.training.softmax_passes import UNSEEN as UNSEEN
 from synprobe.probe.training.softmax_passes import (
     Split,
     Stack,
-    Sums,
+    Work,
     best_classes,
     logits_of,
     loss_and_gradient,
@@ -196,7 +196,7 @@ class _Layer:
 
     def _summed(
         self,
-        work: Callable[[Stack, Tensor, Tensor], Sums],
+        work: Work,
         split: Split,
         weights: dict[int, Tensor],
         ordered_map: OrderedMap,

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synprobe.hardware import upload
+from synprobe.hardware import padded_rows, upload
 from synprobe.probe.features import FeatureSource
 from synprobe.store.alignment import Indices
 
 UNSEEN = -1
 
 Sums = tuple[Tensor, ...]
+Work = Callable[["Stack", Tensor, Tensor], Sums]
 
 
 def logits_of(slopes: Tensor, bias: Tensor, rows: Tensor) -> Tensor:
@@ -34,9 +35,7 @@ class Split:
         self._tables: list[Tensor] = []  # per block: [heads, words]
         self._places: dict[tuple[int, ...], Tensor] = {}
 
-    def jobs(
-        self, work: Callable[["Stack", Tensor, Tensor], Sums], stack: "Stack"
-    ) -> Iterator[Callable[[], Sums]]:
+    def jobs(self, work: Work, stack: "Stack") -> Iterator[Callable[[], Sums]]:
         """`work` on each block, with the block's targets for the heads in the stack."""
         if stack.heads not in self._places:
             starts = [0, *accumulate(stack.sizes[:-1])]
@@ -48,7 +47,7 @@ class Split:
                 table = np.array([classes[words] for classes in self._targets], self._dtype)
                 self._tables.append(upload(table, rows.device))
             stack.slopes = stack.slopes.to(rows.dtype)
-            yield partial(work, stack, rows, self._tables[block].index_select(0, heads))
+            yield partial(_on_padded, work, stack, rows, self._tables[block].index_select(0, heads))
 
 
 class Stack:
@@ -58,6 +57,13 @@ class Stack:
 
     def __init__(self, heads: Sequence[int], sizes: list[int], slopes: Tensor, bias: Tensor):
         self.heads, self.sizes, self.slopes, self.bias = tuple(heads), sizes, slopes, bias
+
+
+def _on_padded(work: Work, stack: Stack, rows: Tensor, targets: Tensor) -> Sums:
+    rows = padded_rows([rows])
+    if added := len(rows) - targets.shape[1]:
+        targets = torch.nn.functional.pad(targets, (0, added), value=UNSEEN)
+    return work(stack, rows, targets)
 
 
 def loss_and_gradient(stack: Stack, rows: Tensor, targets: Tensor) -> Sums:
