@@ -134,6 +134,11 @@ def test_the_table_gains_a_reduction(ftd):
     ]
 
 
+def test_a_model_that_the_budget_cannot_hold_is_refused(ftd, monkeypatch):
+    monkeypatch.setattr("synprobe.probe.features.splits._NEGLIGIBLE_BYTES", 0)
+    assert "give it more --memory" in ftd("--setup", "ftd", "--memory", "9MB", fails=True).error
+
+
 def test_refusals(ftd):
     assert "name that folder with --model" in ftd("--setup", "ftd", model=None, fails=True).error
     assert "is not of --model" in ftd("--setup", "ftd", model="xlmr", fails=True).error

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 import torch
 
+from synprobe.errors import SynprobeError
 from synprobe.hardware import Hardware
 from synprobe.probe.features.cached import CachedFeatures, streaming_bytes
+from synprobe.probe.features.live import LiveFeatures
 from synprobe.probe.features.naming import Features
 from synprobe.probe.features.noise import NoiseFeatures
 from synprobe.probe.features.source import EndToEnd, FeatureSource, HeldFeatures, Pooling
@@ -15,6 +17,7 @@ from synprobe.probe.features.text import Data, Text, Tokens
 from synprobe.specs.treebank import SPLITS
 from synprobe.specs.values import CPU_MEMORY, parse_size
 from synprobe.store.cache import Cache
+from synprobe.store.files import format_size
 from synprobe.store.manifest import feature_array
 
 # Of the memory budget, once the libraries, the treebank and the batches have had theirs
@@ -22,6 +25,8 @@ _VECTOR_SHARES = {"train": 0.75, "dev": 0.125, "test": 0.125}
 _BATCH_SHARE = 0.2
 _LIBRARY_BYTES = 400_000_000
 _BYTES_A_WORD = 400
+_COPIES_IN_TUNING = 6  # weights, gradients, two moments, the best epoch, and casts
+_NEGLIGIBLE_BYTES = 50_000_000
 
 LiveSources = Callable[[Features, Mapping[str, Text]], Mapping[str, FeatureSource]]
 
@@ -58,7 +63,7 @@ class Splits:
             words = sum(len(text.alignment.words) for text in self.texts.values())
             budget = budget if memory else min(budget, parse_size(CPU_MEMORY))
             budget = max(budget - _LIBRARY_BYTES - _BYTES_A_WORD * words, 0)
-        self._budget = budget
+        self._budget, self._is_limited = budget, memory is not None
         self.set_aside(0)
 
     def set_aside(self, working_bytes: int) -> int:
@@ -81,10 +86,22 @@ class Splits:
         if features.setup == "ftd":
             texts = self.texts | {"train": self._training_text(features)}
             sources = self._live(features, texts)
+            self._require_room_to_tune(sources["train"])
             return {split: Data(texts[split], sources[split], features) for split in SPLITS}
         sources = {split: self._source(features, split, among) for split in SPLITS}
         opened = {split: Data(self.texts[split], sources[split], features) for split in SPLITS}
         return opened | {"train": opened["train"].select(self._training_part(features))}
+
+    def _require_room_to_tune(self, source: FeatureSource) -> None:
+        """A model under training cannot be streamed."""
+        assert isinstance(source, LiveFeatures)
+        weights = sum(parameter.nbytes for parameter in source.module.parameters())
+        room = self._budget if self._is_limited else self.hardware.free_memory() + weights
+        if (needed := _COPIES_IN_TUNING * weights) > max(room, _NEGLIGIBLE_BYTES):
+            raise SynprobeError(
+                f"fine-tuning this model takes about {format_size(needed)}, and there is room for "
+                f"{format_size(room)}; give it more --memory, or a larger device"
+            )
 
     def _training_part(self, features: Features) -> np.ndarray:
         """For one seed, a smaller part lies within each larger one."""

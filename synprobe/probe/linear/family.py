@@ -83,7 +83,7 @@ class Linear(LabelFamily):
 
     def settings(self, request: Request) -> Iterator[EncodingSettings]:
         usual = "best" if request.spec.recipe == "standard" else "greedy"
-        decoder, fitting = request.option("decoder") or usual, fitting_asked(request)
+        decoder = request.option("decoder") or usual
         for choice in request.option("encodings") or [DEFAULT_ENCODINGS[k] for k in request.kinds]:
             encoding, own = get_encoding(choice), None
             require_kind(encoding, request.kinds, request.treebank)
@@ -94,7 +94,7 @@ class Linear(LabelFamily):
                 encoding=encoding.name,
                 decoder=decoding.decoder_of(encoding, decoder),
                 own=own,
-                **fitting,
+                **fitting_asked(request, encoding.name),
             )
 
     def measure(self, settings: EncodingSettings, convention: str) -> Measure:

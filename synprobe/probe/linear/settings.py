@@ -43,8 +43,10 @@ _UNTIL_STALLED = Descent(rate=1e-3, epochs=60, batch_sentences=32, stalls=4, few
 PERCEPTRON = replace(_UNTIL_STALLED, dropout=0.3, weight_decay=0.1)
 FINETUNING = {
     "standard": replace(_UNTIL_STALLED, encoder_rate=1e-4),
-    "paper": Descent(rate=5e-5, encoder_rate=5e-5, batch_sentences=64),
+    "paper": Descent(rate=5e-5, encoder_rate=5e-5),
 }
+# The paper states 128 sentences an update, but its scores for this encoding are those of 64.
+_PUBLISHED_BATCHES = {"2-planar": 64}
 
 
 class Labelling(ABC):
@@ -105,7 +107,7 @@ class LabelSettings(Settings, frozen=True, kw_only=True):
         return super().described() | ({} if self.is_lookup else {"hidden": self.hidden})
 
 
-def fitting_asked(request: Request) -> dict[str, Any]:
+def fitting_asked(request: Request, encoding: str = "") -> dict[str, Any]:
     """The fields of `LabelSettings`."""
     spec, is_standard = request.spec, request.spec.recipe == "standard"
     fields: dict[str, Any] = {
@@ -118,7 +120,10 @@ def fitting_asked(request: Request) -> dict[str, Any]:
         raise SynprobeError("--hidden is for frozen vectors under --recipe standard")
     if request.setup == "ftd":
         request.option("keep_tuned")
-        finetune, altered = request.training(FINETUNING[spec.recipe])
+        finetune = FINETUNING[spec.recipe]
+        if not is_standard and encoding in _PUBLISHED_BATCHES:
+            finetune = replace(finetune, batch_sentences=_PUBLISHED_BATCHES[encoding])
+        finetune, altered = request.training(finetune)
         return fields | {"finetune": finetune, "altered": altered}
     if is_standard and not request.option("hidden"):
         return fields | {"convergence": Convergence()}
