@@ -1,6 +1,7 @@
 """Run jobs on this machine, each in a process of its own."""
 
 import os
+import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-import cloudpickle
 import torch
 
 from synprobe.progress import notice
@@ -118,7 +118,7 @@ def _start(
         )
     assert process.stdin is not None
     with suppress(BrokenPipeError):  # it died at once, and its log says why
-        cloudpickle.dump(job, process.stdin)  # which also carries a family of the user's own
+        pickle.dump(job, process.stdin)
         process.stdin.flush()
     return process
 

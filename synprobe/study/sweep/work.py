@@ -23,6 +23,7 @@ from synprobe.store.removal import remove_claimed
 from synprobe.store.usage import in_use, locked
 from synprobe.store.workspace import Workspace
 from synprobe.study.probing import ProbeJob
+from synprobe.study.sweep.pickling import dumps
 from synprobe.study.sweep.place import Place
 from synprobe.study.tasks import Task
 
@@ -56,6 +57,13 @@ class Work(ABC):
         else:
             share = min(_USABLE * psutil.virtual_memory().total / self.sharers, most_on_cpu)
         return f"{min(share, hardware.free_memory()) / 1e6:.0f}MB"
+
+    def __getstate__(self) -> bytes:
+        """Whoever pickles it, a family of the user's own comes along."""
+        return dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
 
     def __call__(self) -> None:
         """Under Slurm, where signals are submitit's to handle."""
