@@ -95,7 +95,7 @@ def test_a_kept_probe_predicts_without_gold_what_was_scored(case, cache, tmp_pat
 def test_results_change_only_with_the_algorithms_version(case):
     name, record = case
     golden, now = json.loads(GOLDEN.read_text()), record["settings"]["algorithm"]
-    now = now | record["settings"].get("lookup", {})
+    now = now | dict(record["settings"].get("lookup", ()))
     if os.environ.get("RECORD_GOLDEN") and golden.get(name, {}).get("algorithm") != now:
         golden[name] = {"algorithm": now, "test": round(record["test"], 2)}
         GOLDEN.write_text(json.dumps(golden, indent=1, sort_keys=True) + "\n")

@@ -20,7 +20,7 @@ class ArcSettings(Settings, frozen=True, kw_only=True):
     """A subclass gives `fit` its type. Without one, this is the lookup baseline."""
 
     fit: Any = None
-    lookup: dict[str, int] | None = None  # the versions of the code that the baseline runs
+    lookup: tuple[tuple[str, int], ...] | None = None  # the versions of the baseline's code
 
     @property
     def uses_seed(self) -> bool:
@@ -42,7 +42,7 @@ class ArcFamily(Family[SettingsT]):
 
     def settings(self, request: Request) -> list[Any]:
         if request.setup == "lookup":
-            return [self.settings_type(lookup=Linear().algorithm)]
+            return [self.settings_type(lookup=(*Linear().algorithm.items(),))]
         fit, altered = request.training(self.usual)
         rank = request.option("rank") or fit.rank
         return [self.settings_type(fit=replace(fit, rank=rank), altered=altered)]
