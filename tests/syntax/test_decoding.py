@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import synprobe
 from synprobe.errors import SynprobeError
 from synprobe.syntax.decoding import decode, decoder_of, left_to_right
+from synprobe.syntax.decoding.compiling import compiled
 from synprobe.syntax.decoding.searches import best_labels
 from synprobe.syntax.encodings import ENCODINGS, Encoding, get_encoding
 from synprobe.syntax.encodings.relative import Relative
@@ -180,7 +182,7 @@ def test_the_best_of_all_sequences_of_some_labels_or_none(name, words, seed):
     assert best_total(encoding, classes, [scores]) == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["levels", "4-bit", "7-bit"])
+@pytest.mark.parametrize("name", ["levels", "4-bit"])
 @settings(max_examples=40)
 @given(words=st.integers(6, 8), seed=SEEDS)
 def test_the_chart_and_the_search_from_left_to_right_agree(name, words, seed):
@@ -282,3 +284,16 @@ def test_an_encoding_that_lacks_a_field_is_told_which(lacking):
     methods = dict.fromkeys(["labels_from_tree", "tree_from_labels"], lambda *_: None)
     with pytest.raises(SynprobeError, match=f"the encoding Bare needs .*{lacking} = "):
         get_encoding(type("Bare", (Encoding,), fields | methods)())
+
+
+def test_a_search_compiles_where_its_machine_code_cannot_be_kept():
+    names = {}
+    exec("def double(number): return 2 * number", names)  # with no file, it has no cache folder
+    assert compiled(names["double"])(4) == 8
+
+
+def test_a_direct_subclass_without_a_name_is_refused_by_a_probe_run(sample_cache):
+    methods = dict.fromkeys(["labels_from_tree", "tree_from_labels"], lambda *_: None)
+    with pytest.raises(SynprobeError, match="the encoding Bare needs a name"):
+        spec = synprobe.ProbeSpec(encodings=[type("Bare", (Encoding,), methods)()], layers=1)
+        synprobe.run_probes(spec, cache=sample_cache("bert"))

@@ -76,7 +76,7 @@ def mean_lead(regrets: NDArray[np.float32]) -> float:
     """How far a word's favourite move is ahead of the next that does not tie with it."""
     total = 0.0
     for word in range(len(regrets)):
-        second = np.float32(-np.inf)
+        second = -np.inf
         for move in range(regrets.shape[1]):
             regret = regrets[word, move]
             second = regret if (regret > second) & (regret < 0) else second
@@ -346,7 +346,7 @@ def _marked(mark: int, rows: _Rows, slot: int) -> int:
 
 @compiled
 def _mixed(mark: int, value: int) -> int:
-    mark = (mark + np.int64(value) + 2) * 0x2545F4914F6CDD1D
+    mark = (mark + int(value) + 2) * 0x2545F4914F6CDD1D
     return mark ^ (mark >> 29)
 
 

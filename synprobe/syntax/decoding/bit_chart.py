@@ -57,22 +57,22 @@ def best_projective(
         if total > best:
             best, root = total, word
     if best == -np.inf:
-        return best
+        return -np.inf
     chosen[root] = moves[ROOT, 1, min(root, 1), min(words - 1 - root, 1)]
-    pending = [(root, np.int64(0)), (root, words - 1)]
+    pending = [(root, 0), (root, words - 1)]
     while pending:
         head, end = pending.pop()
         side, done = 1 if end > head else 0, 1
         step = 2 * side - 1
         while end != head:
-            word = np.int64(outermost[done, head, end])
+            word = outermost[done, head, end]
             outer = 0 if word == end else 1
             inner = has_inner[outer, done, head, word]
             chosen[word] = _move(moves, side, done, inner, outer)
             pending.append((word, end))
-            end, done = np.int64(meeting[head, word]) if inner else word - step, 0
+            end, done = meeting[head, word] if inner else word - step, 0
             pending.append((word, end + step))
-    return best
+    return float(best)
 
 
 @compiled

@@ -68,7 +68,7 @@ def best_levels(depths: _Floats, categories: _Floats, columns: _Integers, named:
         return False
 
     # Back down the chart. An entry is a subtree whose edge is unsettled, and the nodes above it.
-    pending = [(np.int64(_LEFT), np.int64(0), words - 1, np.int64(0))]
+    pending = [(_LEFT, 0, words - 1, 0)]
     while pending:
         side, first, last, above = pending.pop()
         count = _settled(counted, edges, side, first, last, above)[1]

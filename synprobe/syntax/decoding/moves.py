@@ -73,8 +73,8 @@ def _add_best_of_groups(
         for group in range(len(best)):
             best[group] = IMPOSSIBLE
         for number in range(len(group_of)):
-            score, group = scores[word, number], np.uint32(group_of[number])
-            best[group] = score if score > best[group] else best[group]
+            score, own = scores[word, number], np.uint32(group_of[number])
+            best[own] = score if score > best[own] else best[own]
         for move in range(len(groups)):
             score = best[np.uint32(groups[move])]
             totals[word, move] += score if score > IMPOSSIBLE else -np.inf
