@@ -108,7 +108,7 @@ class AdaptedWeights(Weights):
         config.modules_to_save = config.exclude_modules = None
         with warnings.catch_warnings(action="ignore"), seeded(0):
             peft.inject_adapter_in_model(config, model)
-            report = peft.set_peft_model_state_dict(model, dict(self._factors[module]))
+            report: Any = peft.set_peft_model_state_dict(model, dict(self._factors[module]))
         if faulty := [k for k in (*report.missing_keys, *report.unexpected_keys) if "lora_" in k]:
             raise ValueError(f"its file and its config disagree on {faulty[0]}")
         adapted: Any = model.get_submodule(place)

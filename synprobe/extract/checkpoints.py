@@ -96,7 +96,7 @@ class _Deferred(Tensor):
             changed = args[0] if args else kwargs["tensor"]
             changed.make = partial(_unreadable, name)  # which is no matter unless it is a weight
             return changed
-        result = super().__torch_function__(func, types, args, kwargs)
+        result = super().__torch_function__(func, types, args, kwargs)  # type: ignore[no-untyped-call]
         keeps_values = name in _SAME_VALUES or (name == "__getitem__" and args[1] is ...)
         sources = [t for t in tensors_in((args, kwargs)) if isinstance(t, _Deferred)]
         is_several = isinstance(result, tuple | list)

@@ -43,7 +43,7 @@ class Encoder:
         self._weights = weights
         if behaviour.chain:
             self.forward.follow(behaviour.chain, len(info.layers))
-        matrices = [name for name, value in self.model.named_parameters() if value.dim() == 2]
+        matrices = [name for name, w in self.model.named_parameters() if w.dim() == 2 and w.is_meta]
         self._sampled = matrices[len(matrices) // 2]
 
     @property

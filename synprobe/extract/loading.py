@@ -39,10 +39,10 @@ class LoadedModel:
     def __init__(self, source: ModelSource) -> None:
         self.source = source
         model_type = source.config().model_type
-        self._tokenizer = source.tokenizer()
-        usual = Aligner if self._tokenizer.is_fast else WordByWordAligner, Forward
+        self.tokenizer = source.tokenizer()
+        usual = Aligner if self.tokenizer.is_fast else WordByWordAligner, Forward
         aligner, self._forward_type = _SPECIAL_CASES.get(model_type, usual)
-        self.aligner = aligner(self._tokenizer, source.name)
+        self.aligner = aligner(self.tokenizer, source.name)
         self._recorded: ModelInfo | None = None
 
     @classmethod
@@ -77,12 +77,16 @@ class LoadedModel:
             return found
         labels = ("name", "checkpoint", "step", "architecture")
         found = msgspec.structs.replace(found, **{f: getattr(recorded, f) for f in labels})
-        if recorded.architecture is None and self._tried[0].omits_embeddings:
+        if recorded.architecture is None and self.behaviour.omits_embeddings:
             raise ModelError(
                 f"an earlier synprobe numbered the layers of {found.name} one too low; "
                 "extract again"
             )
         return found
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return self._tried[0]
 
     def encoder(self, *, random_seed: int | None = None) -> Encoder:
         """The pretrained model, or its random twin of this seed: whole, in float32, trainable."""
@@ -100,10 +104,10 @@ class LoadedModel:
             skeleton, drawn_from = (source.twin_skeleton(random_seed) for _ in range(2))
             with source.loading("twin"):
                 weights = TwinWeights(drawn_from, random_seed, self._table_name(drawn_from))
-        return Encoder(skeleton, weights, self._forward, self._tried[0], info)
+        return Encoder(skeleton, weights, self._forward, self.behaviour, info)
 
     def _forward(self, model: Any) -> Forward:
-        return self._forward_type(model, self.source.name, self._tokenizer.pad_token_id or 0)
+        return self._forward_type(model, self.source.name, self.tokenizer.pad_token_id or 0)
 
     def _table_name(self, skeleton: Any) -> str | None:
         model, part = made_ready(skeleton)
@@ -128,7 +132,7 @@ class LoadedModel:
             ) from error
         prefix, suffix = self.aligner.frame(causal=behaviour.causal)
         described = forward.layer_descriptions(len(behaviour.widths))
-        positions = position_limit(model, self._tokenizer, forward.spare_positions())
+        positions = position_limit(model, self.tokenizer, forward.spare_positions())
         return behaviour, ModelInfo(
             name=source.name,
             revision=source.revision,

@@ -17,7 +17,7 @@ from synprobe.specs.extraction import ModelObject
 from synprobe.store.files import printable
 
 
-class _ObjectWeights(Weights):
+class ObjectWeights(Weights):
     def __init__(self, model: nn.Module) -> None:
         self._tensors = model.state_dict()
 
@@ -79,7 +79,7 @@ class ObjectSource(ModelSource):
         return model
 
     def weights(self, skeleton: Any) -> Weights:
-        return _ObjectWeights(self._bare)
+        return ObjectWeights(self._bare)
 
     def fetch(self) -> None:
         """It has no files."""

@@ -66,7 +66,7 @@ class ModelSource:
         commit = hub_commit(model, revision)
         if Path(model).is_dir():  # transformers would load the folder, and say nothing
             raise ModelError(f"the folder {model} here hides the Hub model of that name")
-        is_named = revision not in (None, "main") and not commit.startswith(str(revision))
+        is_named = revision not in (None, "main", commit, commit[:7])
         source = cls(
             location=model,
             revision=commit,
@@ -123,7 +123,7 @@ class ModelSource:
         config = self.config()
         code: list[str] = []
         if self.trust_remote_code and getattr(config, "auto_map", None):
-            files = sorted(Path(self.location).glob("*.py")) if self.local else []
+            files = sorted(Path(self.location).glob("*.py")) if self.local and self.location else []
             code = [digest(path.read_bytes()) for path in files] or [self.revision]
         return identity_of([repr(_essentials(config.to_dict())), code])
 
@@ -139,13 +139,13 @@ class ModelSource:
         """The model without its matrices."""
         return self.twin_skeleton(0)
 
-    def twin_skeleton(self, seed: int) -> Any:
-        """That of its config alone, with the vectors that this seed draws."""
+    def twin_skeleton(self, seed: int, auto: Any = transformers.AutoModel) -> Any:
+        """That of its config alone, with the vectors that this seed draws. `auto` picks a head."""
         if self.base:
-            return self.base.twin_skeleton(seed)
+            return self.base.twin_skeleton(seed, auto)
         config = self.config()
         with self.loading("config"):
-            return build_skeleton(self._constructor(config), config, seed)
+            return build_skeleton(self._constructor(config, auto), config, seed)
 
     def weights(self, skeleton: Any) -> Weights:
         """The pretrained weights, checked against the skeleton but not yet read."""
@@ -197,7 +197,7 @@ class ModelSource:
         if self.local:
             return loader.from_pretrained(self.location, **options)
         config = self._fetched(["config.json", ADAPTER_CONFIG])
-        if config and self._is_known(first_file):
+        if config and (self._is_known(first_file) or self._fetched(WEIGHT_FILES)):
             # By its name, transformers would ask the Hub. What is missing here is fetched below.
             with suppress(Exception):
                 loaded = loader.from_pretrained(config.parent, **options)
@@ -205,15 +205,14 @@ class ModelSource:
                     return loaded
         return loader.from_pretrained(self.location, revision=self.revision, **options)
 
-    def _constructor(self, config: Any) -> Callable[..., Any]:
-        own_class = getattr(config, "auto_map", {}).get("AutoModel")
+    def _constructor(self, config: Any, auto: Any) -> Callable[..., Any]:
+        own_class = getattr(config, "auto_map", {}).get(auto.__name__)
         if not (own_class and self.trust_remote_code and self.location):
-            trusted = self.trust_remote_code
-            return partial(transformers.AutoModel.from_config, trust_remote_code=trusted)
+            return partial(auto.from_config, trust_remote_code=self.trust_remote_code)
         # from_config would run the code of the main branch.
         revision = None if self.local else self.revision
         kind: Any = get_class_from_dynamic_module(own_class, self.location, revision=revision)
-        kind.register_for_auto_class()
+        kind.register_for_auto_class(auto)
         construct: Callable[..., Any] = kind._from_config
         return construct
 

@@ -42,7 +42,7 @@ def build_skeleton(construct: Callable[..., Any], config: Any, seed: int) -> Any
         hook.remove()
 
 
-def _without_matrix(module: nn.Module, _: str, value: Tensor | None) -> Tensor | None:
+def _without_matrix(module: nn.Module, _: str, value: Tensor | None) -> Any:
     if value is None or value.is_meta or value.dim() < 2:
         return None
     if value.numel() < LARGE and not isinstance(module, nn.Linear | nn.Embedding | Conv1D):

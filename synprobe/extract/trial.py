@@ -65,7 +65,7 @@ def try_out(forward: Forward) -> Behaviour:
     products = {name for name, module in model.named_modules() if is_plain_product(module)}
     forestall_rescaling(model)
     with seeded(0):
-        _give_stand_ins(model, forward.device)
+        give_stand_ins(model, forward.device)
     ids = [forward.vocabulary // 2 + step for step in range(_TOKENS)]
     with _Watcher(model, products) as first:
         reported, output = forward.reported([ids], mask=True)
@@ -81,13 +81,14 @@ def try_out(forward: Forward) -> Behaviour:
         same = []
 
         def compare(layer: int, state: Tensor) -> None:
-            same.append(_is_close(state[:1, :tokens], states[layer][:, :tokens]))
+            same.append(is_close(state[:1, :tokens], states[layer][:, :tokens]))
 
         forward.run(inputs, range(len(states)), compare, mask=mask)
         return all(same)
 
     def watched(inputs: list[list[int]]) -> _Watcher:
-        with _Watcher(model, products, keep_inputs=False) as watcher:
+        watcher = _Watcher(model, products, keep_inputs=False)
+        with watcher:
             forward.run(inputs, range(len(states)), lambda *_: None, mask=not causal)
         return watcher
 
@@ -99,7 +100,7 @@ def try_out(forward: Forward) -> Behaviour:
         pads_safely=keeps_start([ids, ids + ids], _TOKENS, mask=not causal),
         widths=tuple(state.shape[-1] for state in states),
         chain=chain,
-        omits_embeddings=not _is_close(reported[0], states[0]),
+        omits_embeddings=not is_close(reported[0], states[0]),
         blocks=first.self_contained_blocks(chain),
         products=frozenset(products - first.read_directly),
         waiting_bytes=max((two.waiting - one.waiting) // _TOKENS, row),
@@ -113,14 +114,14 @@ def _find_chain(
     """The list of blocks whose inputs are the layers, and the layers with the embeddings first."""
     for chain in dict.fromkeys(_list_of(block) for block, _ in calls):
         inputs = [state for block, state in calls if _list_of(block) == chain]
-        if len(inputs) == len(reported) - 1 and all(map(_is_close, [*inputs, output], reported)):
+        if len(inputs) == len(reported) - 1 and all(map(is_close, [*inputs, output], reported)):
             return chain, reported
         # Mamba and RWKV report each block's output, and then the last one again after its norm.
-        is_late = len(reported) - len(inputs) in (0, 1) and not _is_close(inputs[0], reported[0])
+        is_late = len(reported) - len(inputs) in (0, 1) and not is_close(inputs[0], reported[0])
         is_alike = getattr(inputs[0], "shape", None) == reported[0].shape
-        if is_late and is_alike and all(map(_is_close, inputs[1:], reported)):
+        if is_late and is_alike and all(map(is_close, inputs[1:], reported)):
             first_of_all = calls[0][0].startswith(f"{chain}.")
-            if first_of_all and _is_close(output, reported[-1]):
+            if first_of_all and is_close(output, reported[-1]):
                 return chain, [*inputs, output]
     return None, reported
 
@@ -129,7 +130,8 @@ def _list_of(block: str) -> str:
     return block.rpartition(".")[0]
 
 
-def _is_close(found: Any, expected: Tensor) -> bool:
+def is_close(found: Any, expected: Tensor) -> bool:
+    """Whether they differ by no more than rounding."""
     return (
         isinstance(found, Tensor)
         and found.shape == expected.shape
@@ -137,7 +139,7 @@ def _is_close(found: Any, expected: Tensor) -> bool:
     )
 
 
-def _give_stand_ins(model: nn.Module, device: torch.device) -> None:
+def give_stand_ins(model: nn.Module, device: torch.device) -> None:
     """Any function of each position alone leaves the flow between positions as it is."""
     for module in model.modules():
         for name, parameter in list(module.named_parameters(recurse=False)):
@@ -206,7 +208,7 @@ class _Watcher(TorchFunctionMode):
     def __exit__(self, *error: Any) -> None:
         for hook in self._hooks:
             hook.remove()
-        super().__exit__(*error)
+        super().__exit__(*error)  # type: ignore[no-untyped-call]
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})

@@ -27,7 +27,9 @@ class TwinWeights(Weights):
     def __init__(self, skeleton: Any, seed: int, table: str | None) -> None:
         self._skeleton, self._seed = skeleton, seed
         self._shells = skeleton.state_dict(keep_vars=True)
-        self._drawn = {n: t.detach().clone() for n, t in self._shells.items() if not t.is_meta}
+        self._drawn: dict[str, Tensor] = {
+            n: t.detach().clone() for n, t in self._shells.items() if not t.is_meta
+        }
         first_names = {id(shell): name for name, shell in reversed(self._shells.items())}
         self._owner = {name: first_names[id(shell)] for name, shell in self._shells.items()}
         self._table = self._owner[table] if table and self._is_row_wise(table) else None

@@ -155,15 +155,15 @@ def test_running_out_of_memory_first_costs_weights_and_no_vector(tiny_model, tmp
 
 def test_a_run_whose_batches_were_cut_resumes_with_the_same(tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(manifest, "_CHUNK_BYTES", 2_000)
-    sizes = []
+    seen = []
 
     def run(workspace):
         monkeypatch.setenv("SYNPROBE_WORKSPACE", str(tmp_path / workspace))
         return extract(tiny_model("bert"), tmp_path, SENTENCES, test_only=True, force=False)
 
     def is_large(inputs, interrupt_at=None):
-        sizes.append(len(inputs))
-        if len(sizes) == interrupt_at:
+        seen.append(inputs)
+        if inputs == interrupt_at:
             raise KeyboardInterrupt
         return len(inputs) * len(inputs[0]) > 60
 
@@ -171,14 +171,14 @@ def test_a_run_whose_batches_were_cut_resumes_with_the_same(tiny_model, tmp_path
         short_of_memory(patch, is_large)
         unbroken = run("unbroken")
     assert worst_error(unbroken, plain_states(tiny_model("bert"), False, SENTENCES)) < 1e-3
-    last, calls = sizes[-2:], len(sizes)
-    sizes.clear()
+    last = seen[-2:]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        short_of_memory(patch, lambda inputs: is_large(inputs, calls - 1))
+        short_of_memory(patch, lambda inputs: is_large(inputs, last[0]))
         run("broken")
-    short_of_memory(monkeypatch, lambda inputs: sizes.append(len(inputs)))  # memory is back
+    seen.clear()
+    short_of_memory(monkeypatch, seen.append)  # memory is back
     assert run("broken").manifest == unbroken.manifest
-    assert sizes[-2:] == last
+    assert seen[-2:] == last and len(seen) < 6
 
 
 def test_no_memory_for_one_sentence_is_one_message(tiny_model, tmp_path, monkeypatch):
