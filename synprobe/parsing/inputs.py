@@ -10,7 +10,8 @@ import torch
 
 from synprobe.errors import SynprobeError
 from synprobe.grouping import grouped
-from synprobe.probe.features import Features, FeatureSource, Text
+from synprobe.parsing.soundness import blaming
+from synprobe.probe.features import FeatureSource, Text
 from synprobe.probe.features.source import HeldFeatures
 from synprobe.probe.features.splits import no_vectors, pooling_of
 from synprobe.probe.features.text import Tokens
@@ -81,8 +82,8 @@ def _run_of(probe: "KeptProbe") -> Any:
     origin = probe.origin
     if probe.setup == "ftd":
         return probe
-    read = Features(cache="", setup=probe.setup, feature_set=origin.features.feature_set)
-    return msgspec.json.encode(msgspec.structs.replace(origin, features=read, wide_layers=()))
+    making = msgspec.structs.asdict(origin) | {"features": None, "wide_layers": None}
+    return probe.setup, origin.features.feature_set, msgspec.json.encode(making)
 
 
 def _layers(probes: Sequence["KeptProbe"]) -> list[int]:
@@ -141,7 +142,8 @@ def _tuned(probe: "KeptProbe", sentences: Sequence[Sentence]) -> Inputs:
     text = Text(sentences, split.alignment, partial(Tokens, split.ids, {})).without_gold
     hardware = probe.trained.resources.hardware
     (vectors,) = live_features(model, origin.model, hardware, origin.features, {"": text}).values()
-    load_tuned(vectors.module.requires_grad_(False), probe.kept.tuned)
+    with blaming(probe.path):
+        load_tuned(vectors.module.requires_grad_(False), probe.kept.tuned)
     return Inputs(vectors, text)
 
 

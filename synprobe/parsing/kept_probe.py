@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from synprobe.errors import CacheError, SynprobeError, as_message, require_choice
+from synprobe.errors import CacheError, SynprobeError, require_choice
 from synprobe.parsing.inputs import Inputs, blocks_of, inputs_of, require_new_inputs
 from synprobe.parsing.models import ModelPlace, require_its_vectors
 from synprobe.parsing.parses import Parse, Parses
+from synprobe.parsing.soundness import blaming
 from synprobe.probe.family import Family, TrainedProbe
 from synprobe.probe.features.splits import cached_vectors, text_of
 from synprobe.probe.keeping import Kept, Origin
@@ -32,7 +32,6 @@ from synprobe.syntax.words import as_sentence, without_gold
 Sentences = str | Iterable[str | Sequence[str] | Sentence]
 
 _MISHAPS = {"repaired_tree_rate": "had to be repaired", "failure_rate": "failed"}
-_MISFITS = (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +169,7 @@ class KeptProbe:
         self, sentences: Sequence[Sentence], inputs: Inputs, mishaps: Counter[tuple[str, str]]
     ) -> list[Parse]:
         measure = self.measure
-        with _blaming(self.path):
+        with blaming(self.path):
             prediction = self.trained.predict(*inputs)
         for rate, words in _MISHAPS.items():
             share = prediction.diagnostics.get(rate, 0) / 100
@@ -204,17 +203,3 @@ def _as_sentences(given: Sentences) -> Iterator[Sentence]:
     return map(
         as_sentence, filter(str.strip, given.split("\n")) if isinstance(given, str) else given
     )
-
-
-@contextmanager
-def _blaming(file: Path) -> Iterator[None]:
-    """Only its family knows how a probe's weights and labels belong together."""
-    try:
-        yield
-    except _MISFITS as error:
-        if as_message(error):
-            raise
-        said = printable(f"{type(error).__name__}: {error}")[:300]
-        raise SynprobeError(
-            f"the weights, labels and settings in {file} do not work together ({said})"
-        ) from error

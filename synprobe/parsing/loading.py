@@ -1,7 +1,5 @@
 """From what a user calls a result to its kept probe."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -28,13 +26,10 @@ from synprobe.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from synprobe.parsing.kept_probe import KeptProbe
-    from synprobe.probe.keeping import Kept
 
 _BATCH_BYTES = 400_000_000
 _BATCH_SHARE = 0.2
 _PATHS_OR_RANGES = ("model", "treebank", "test_treebank", "layer")
-# A line break or an escape character, as JSON spells it
-_CONTROL = re.compile(r"(?<!\\)(\\\\)*\\(n|r|u001b)")
 
 
 def load_probe(result: Given | None = None, **options: Any) -> "KeptProbe":
@@ -81,6 +76,7 @@ def load_probes(
     from synprobe.hardware import Hardware
     from synprobe.parsing.kept_probe import KeptProbe
     from synprobe.parsing.models import ModelPlace
+    from synprobe.parsing.soundness import require_sound
     from synprobe.probe.keeping import Kept
     from synprobe.probe.training.resources import Resources
 
@@ -90,7 +86,7 @@ def load_probes(
     for file, record in zip(files, found.values(), strict=True):
         decoding = record and record["settings"] | record
         kept = Kept.load(file, resources, own=own, decoding=decoding)
-        _require_sound(kept, file, record)
+        require_sound(kept, file, record)
         hardware = Hardware.choose(device, kept.origin.features.precision or "float32")
         trained = replace(kept.probe, resources=replace(resources, hardware=hardware))
         place = ModelPlace(
@@ -160,27 +156,3 @@ def _kept_file(record: Record) -> Path:
     if record["kept"] is None or not Path(record["kept"]).is_file():
         raise SynprobeError(f"the probe of {name} is missing; run its `synprobe probe` again")
     return Path(record["kept"])
-
-
-def _require_sound(kept: "Kept", file: Path, record: Record | None) -> None:
-    """The file may be a stranger's, or lie beside another's result."""
-    origin, probe = kept.origin, kept.probe
-    features = origin.features
-    ours = kept.family.name, features.cache, features.setup, features.layer
-    if record and ours != tuple(record[key] for key in ("probe", "cache", "setup", "layer")):
-        raise SynprobeError(f"{file} is not the probe of {record['name']}")
-    width = sum(origin.model.layers[layer].width for layer in features.layers)
-    mean = probe.weights.get("scaling.mean")
-    faults = {
-        "a weight is not a number": any(w.isnan().any() for w in probe.weights.values()),
-        "its scaling is for another width": width and mean is not None and mean.numel() != width,
-        "a label holds a control character": _CONTROL.search(json.dumps(probe.labels)),
-    }
-    for fault in filter(faults.get, faults):
-        raise SynprobeError(f"{file} is no usable probe ({fault})")
-    if own := probe.settings.own:
-        named = {getattr(probe.settings, field, None) for field in ("encoding", "strategy")} - {
-            None
-        }
-        if named and getattr(own.value, "name", None) not in named:
-            raise SynprobeError(f"{file} was trained with {named.pop()!r}, and `own` is not that")

@@ -17,6 +17,7 @@ from synprobe.probe.settings import Own, Settings
 from synprobe.probe.training.checkpoints import Weights, load_tensors, prefixed, save_tensors, under
 from synprobe.probe.training.resources import Resources
 from synprobe.specs.probing import SETUPS
+from synprobe.specs.values import CACHED_SETUPS
 from synprobe.store.files import digest
 from synprobe.store.manifest import (
     ArrayInfo,
@@ -83,8 +84,12 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
         features = self.features
         if not all(0 <= layer < len(self.model.layers) for layer in features.layers):
             raise ValueError("its model has no such layer")
-        if not re.fullmatch(r"frz|rnd-[0-9]{1,20}", features.feature_set or "frz"):
-            raise ValueError("it names no features")
+        is_named = re.fullmatch(r"frz|rnd-[0-9]{1,20}", features.feature_set or "")
+        if features.setup in CACHED_SETUPS and not (is_named and features.layers):
+            raise ValueError("it names no vectors")
+        is_live = features.layers and features.pool and features.batch_tokens
+        if features.setup == "ftd" and not is_live:
+            raise ValueError("it does not say how its model was run")
         if features.setup not in SETUPS or features.precision not in (None, "float32", "bfloat16"):
             raise ValueError("its setup or precision is unknown")
 

@@ -164,6 +164,8 @@ def edit(*path, to):
         ("greedy", lambda t, _: t.update({"scaling.mean": torch.zeros(3)}), "another width"),
         ("greedy", lambda t, _: t["relation.bias"].fill_(torch.nan), "not a number"),
         ("greedy", lambda t, _: t.pop("relation.weight"), "do not work together"),
+        ("greedy", edit("origin", "features", "layer", to=None), "names no vectors"),
+        ("greedy", edit("labels", "classes", "relation", 0, to=["-99999999"]), "reaches past"),
         ("rnd", edit("origin", "twin", to=[0.5] * 8), "cannot be drawn again"),
     ],
 )
