@@ -75,8 +75,8 @@ def parse(
     from synprobe.parsing.views import drawings_html, shared_description
 
     notice(f"Parsing with {shared_description(probes) or f'{len(probes)} probes'}.")
-    if not all(probe.family.directed for probe in probes):
-        notice("This kind of probe finds edges: which end is the head means nothing.")
+    for name in sorted({probe.family.name for probe in probes if not probe.family.directed}):
+        notice(f"The {name} probe finds edges: which end is the head means nothing.")
     if out and out.suffix.lower() in (".html", ".htm"):
         most = MOST_DRAWINGS // len(probes)
         if len(few := [*islice(sentences, most + 1)]) > most:
