@@ -33,7 +33,9 @@ def best_labels(classes: Classes, scores: Scores, spans: Spans) -> Found:
     columns, named = np.zeros((2, len(depths)), np.int32)
     found = [
         stop - start <= left_to_right.CHART_WORDS
-        and best_levels(*(array[start:stop] for array in (depths, categories, columns, named)))
+        and best_levels(
+            depths[start:stop], categories[start:stop], columns[start:stop], named[start:stop]
+        )
         for start, stop in spans
     ]
     chosen = [numbers[columns], named, scores[2].argmax(1)]

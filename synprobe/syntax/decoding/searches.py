@@ -25,7 +25,7 @@ def best_labels(encoding: Encoding[Any], classes: Classes, scores: Scores, spans
     """Each sentence's labels, or None where the known ones make no tree."""
     found = SEARCHES[encoding.name](classes, scores, spans)
     for index, (start, stop) in enumerate(spans):
-        # The searches limit what a long sentence's tree may be; the best labels of all need no limit.
+        # The searches limit a long sentence's tree, but no tree beats each word's best label.
         if stop - start > left_to_right.CHART_WORDS:
             labels = greedy_labels(classes, rows_of(scores, start, stop))
             tree, repairs = encoding.tree_from_labels(labels, Sentence(words=("_",) * len(labels)))
