@@ -40,6 +40,10 @@ def report(
         Path | None, Option(help="The page. Default: report.html in the workspace.")
     ] = None,
     examples: options.Examples = False,
+    name: Annotated[
+        list[str] | None,
+        Option(help="OLD=NEW: show a model, treebank or probe by another name. Repeatable."),
+    ] = None,
     workspace: options.Workspace = None,
     force: Annotated[
         bool, Option("--force", help="Also replace files that are not as synprobe wrote them.")
@@ -48,10 +52,15 @@ def report(
     """Write the results as one HTML page, with figures and tables for a paper beside it."""
     from synprobe.store.result_selection import require_results
 
+    names = dict(pair.rpartition("=")[::2] for pair in name or ())
+    if "" in (*names, *names.values()):
+        raise SynprobeError("--name takes OLD=NEW, as in bert-base-multilingual-cased=mBERT")
     chosen = selection(context.params)
     records = require_results(None, chosen, workspace=workspace, with_layerless=True)
     print(
-        synprobe.write_report(records, out=out, examples=examples, workspace=workspace, force=force)
+        synprobe.write_report(
+            records, out=out, examples=examples, names=names, workspace=workspace, force=force
+        )
     )
 
 

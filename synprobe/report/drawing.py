@@ -1,6 +1,7 @@
 """What the figures share: a style, a layout, and being drawn once and saved in every format."""
 
 import io
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from synprobe.report.series import BASELINES, Series
+from synprobe.report.series import BASELINES, Series, in_plain_words
 from synprobe.store.result_seeds import Seeds
 
 FORMATS = ("svg", "pdf", "png")
@@ -28,15 +29,23 @@ _SETUP_STYLES = {
 }
 _OTHER_SETUP = (COLOURS[6], "-", "^")
 _CJK_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
-_PANEL = (4.9, 3.0)
-_CHARACTERS_AN_INCH = 14
+_PANEL = (3.4, 2.3)  # inches: a column of a two-column paper, so that text keeps its size there
+_CHARACTERS_AN_INCH = 16
+BASELINE_KEY: dict[str, Any] = {
+    "color": "#666666",
+    "linestyle": "--",
+    "linewidth": 1,
+    "label": " strongest baseline",
+}
+
+Bar = tuple[float | None, tuple[float, float] | None]  # a value and its interval
 
 
 @dataclass(frozen=True)
 class Picture:
     title: str
     files: dict[str, bytes]  # by format
-    panels: int
+    is_wide: bool  # whether it takes both columns of a paper
     notes: list[str]  # on the data behind it
 
 
@@ -46,15 +55,16 @@ def figure_style() -> Iterator[None]:
     settings = {
         "text.parse_math": False,  # a name with $ in it is no formula
         "font.family": ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)],
-        "font.size": 9,
-        "axes.titlesize": 9,
+        "font.size": 7.5,
+        "axes.titlesize": 7.5,
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.grid": True,
         "axes.axisbelow": True,
         "grid.color": "#e8e8e8",
         "legend.frameon": False,
-        "lines.markersize": 4,
+        "lines.linewidth": 1.3,
+        "lines.markersize": 3,
         "pdf.fonttype": 42,  # publishers refuse the default, Type 3
         "svg.hashsalt": "synprobe",
     }
@@ -63,13 +73,20 @@ def figure_style() -> Iterator[None]:
 
 
 def picture(
-    title: str, panels: Sequence[Callable[[Axes], None]], shown: Sequence[Series], **sharing: Any
+    title: str,
+    panels: Sequence[Callable[[Axes], None]],
+    shown: Sequence[Series],
+    *,
+    columns: int | None = None,
+    size: tuple[float, float] | None = None,
+    **sharing: Any,
 ) -> Picture:
-    """Each of `panels` draws on its axes. What is labelled with `entry` goes into one legend."""
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    """Each of `panels` draws on its axes. What is labelled with `entry` goes into one legend,
+    which adds to the `size` in inches. The notes are those of the series `shown`."""
+    columns = columns or (2 if len(panels) == 4 else min(len(panels), 3))
     rows = -(-len(panels) // columns)
-    width = _PANEL[0] * min(columns, 2)
-    figure = Figure(figsize=(width, _PANEL[1] * rows), layout="constrained")
+    width, height = size or (_PANEL[0] * min(columns, 2), _PANEL[1] * rows)
+    figure = Figure(figsize=(width, height), layout="constrained")
     entries: dict[str, Any] = {}
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for axes, draw in zip(grid, panels, strict=False):
@@ -78,10 +95,8 @@ def picture(
         entries |= {str(a.get_label())[1:]: a for a in drawn if str(a.get_label())[:1] == " "}
     for axes in grid[len(panels) :]:
         axes.remove()
-    room, lengths = width * _CHARACTERS_AN_INCH, [len(name) + 7 for name in entries]
-    across = max(1, len(entries) if sum(lengths) < room else int(room // max(lengths, default=1)))
-    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // across))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=across)
+    if entries:
+        _add_legend(figure, entries)
     files = {}
     for suffix in FORMATS:
         content = io.BytesIO()
@@ -89,7 +104,19 @@ def picture(
         figure.set_layout_engine("none")  # laid out once is enough
         files[suffix] = content.getvalue()
     notes = dict.fromkeys(f"{series.treebank}: {series.note}" for series in shown if series.note)
-    return Picture(title, files, len(panels), list(notes))
+    return Picture(title, files, width > _PANEL[0], list(notes))
+
+
+def _add_legend(figure: Figure, entries: Mapping[str, Any]) -> None:
+    room, key = int(figure.get_figwidth() * _CHARACTERS_AN_INCH), 6
+    names = [textwrap.fill(name, room - key) for name in entries]
+    lengths = [min(len(name) + key, room) for name in names]
+    across = len(names) if sum(lengths) < room else room // max(lengths)
+    lines = sum(name.count("\n") + 1 for name in names)
+    figure.set_figheight(figure.get_figheight() + 0.16 * -(-lines // across))
+    figure.legend(
+        entries.values(), names, loc="outside lower center", ncols=across, columnspacing=1.2
+    )
 
 
 def entry(name: str) -> str:
@@ -103,7 +130,12 @@ def arm_style(series: Series, arm: str) -> dict[str, Any]:
     colour, line, marker = _SETUP_STYLES.get(setup, _OTHER_SETUP)
     if place := [a for a in series.arms if series.setup_of(a) == setup].index(arm):
         marker = _MARKERS[-place % len(_MARKERS)]
-    return {"color": colour, "linestyle": line, "marker": marker, "label": entry(arm)}
+    return {
+        "color": colour,
+        "linestyle": line,
+        "marker": marker,
+        "label": entry(in_plain_words(arm)),
+    }
 
 
 def numbered_style(index: int, setup: str, name: str) -> dict[str, Any]:
@@ -113,7 +145,7 @@ def numbered_style(index: int, setup: str, name: str) -> dict[str, Any]:
         "linestyle": _SETUP_STYLES.get(setup, _OTHER_SETUP)[1],
         "marker": _MARKERS[index % len(_MARKERS)],
         "markerfacecolor": "white" if setup in BASELINES else None,
-        "linewidth": 1 if setup in BASELINES else 1.6,
+        "linewidth": 0.9 if setup in BASELINES else 1.3,
         "label": entry(name),
     }
 
@@ -136,3 +168,35 @@ def draw_curve(axes: Axes, points: Mapping[Any, Seeds], path: Sequence[str], **s
             axes.fill_between(places, *np.transpose(bands), color=colour, alpha=0.18, linewidth=0)
         elif len(bands) == len(points):
             axes.vlines(places, *bands[0], color=colour)
+
+
+def bars_height(rows: int, bars_a_row: int) -> float:
+    return 0.6 + rows * (0.18 + 0.11 * bars_a_row)
+
+
+def draw_bars(
+    axes: Axes, rows: Sequence[str], bars: Mapping[str, Mapping[int, Bar]], colours: Sequence[str]
+) -> None:
+    """For each entry of the legend, its bars by row, each with its interval and value."""
+    thickness = 0.8 / len(bars)
+    for index, (name, by_row) in enumerate(bars.items()):
+        held = {row: (value, ci) for row, (value, ci) in by_row.items() if value is not None}
+        places = [row - 0.4 + (index + 0.5) * thickness for row in held]
+        axes.barh(
+            places,
+            [value for value, _ in held.values()],
+            thickness,
+            color=colours[index % len(colours)],
+            hatch="//" * (index // len(colours)),
+            label=entry(name) if held else "",
+        )
+        for place, (value, ci) in zip(places, held.values(), strict=True):
+            if ci:
+                axes.plot(ci, [place] * 2, color="black", linewidth=0.7, marker="|", markersize=3)
+            end = (max(value, 0, *ci or ()), place)
+            beside: dict[str, Any] = {"xytext": (3, 0), "textcoords": "offset points"}
+            axes.annotate(f"{value:.1f}", end, va="center", fontsize=6.5, **beside)
+    axes.set_yticks(range(len(rows)), [textwrap.fill(row, 22) for row in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.margins(x=0.16)
+    axes.grid(False, axis="y")

@@ -18,6 +18,7 @@ _LATEX = str.maketrans(
             ">": "textgreater",
             "|": "textbar",
             "→": "textrightarrow",
+            "†": "dag",
         }.items()
     }
     | {"\n": " ", "\r": " "}

@@ -40,7 +40,7 @@ def _size(series: Series) -> int:
 
 def _row(series: Series) -> Row:
     cells: Row = {"training sentences": _size(series), "layer": series.best_layer}
-    cells |= score_cells(series.lead, series.best)
+    cells |= score_cells("score", series.best)
     return cells | headline_cells(series) | {NOTE: series.note}
 
 

@@ -1,7 +1,7 @@
 """One self-contained HTML page, with its figures and tables as files beside it."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -29,17 +29,19 @@ def write_report(
     out: str | Path | None = None,
     examples: bool = False,
     workspace: str | Path | None = None,
+    names: Mapping[str, str] | None = None,
     force: bool = False,
 ) -> Path:
     """Of these records, or else of all in the workspace. Sentences appear only with `examples`,
-    or if they are the bundled sample's. `force` also replaces files of the user's."""
+    or if they are the bundled sample's. `names` gives models, treebanks and probes, as `results`
+    lists them, other names to be shown by. `force` also replaces files of the user's."""
     space = Workspace(workspace)
     records = require_results(None, {}, workspace=workspace) if records is None else records
     if not records:
         raise SynprobeError(f"there are no results to report in {space.root}; run `synprobe probe`")
     path = Path(out) if out else space.root / "report.html"
     folder = check_report(path, force=force)
-    records = labelled({record["result"]: record for record in records}.values())
+    records = labelled({record["result"]: record for record in records}.values(), names)
     every = series_of(records)
     with figure_style():
         parts = sections(records, every)
@@ -65,7 +67,9 @@ def write_report(
         else:
             # Spreadsheets take a file without a byte order mark for a local character set.
             files[f"{name}.csv"] = as_csv(item).encode("utf-8-sig")
-            files[f"{name}.tex"] = templates.get_template("table.tex").render(table=item).encode()
+            files[f"{name}.tex"] = (
+                templates.get_template("table.tex").render(table=item, name=name).encode()
+            )
     write_report_files(path, page.encode(), files, force=force)
     return path
 

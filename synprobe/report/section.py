@@ -7,6 +7,9 @@ from typing import NamedTuple
 from synprobe.report.drawing import Picture
 from synprobe.report.table import Table
 
+# Past this many answers to a question, sentences no longer help, and the tables speak alone.
+MOST_FINDINGS = 8
+
 
 class Finding(NamedTuple):
     subject: str

@@ -3,34 +3,51 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any
+from operator import attrgetter
 
 from synprobe.report import figures, tables
 from synprobe.report.drawing import Picture
 from synprobe.report.gaps import headline_gap
 from synprobe.report.learning_curves import learning_curves
-from synprobe.report.section import Finding, Section
-from synprobe.report.series import Series, apart_from, told_apart
+from synprobe.report.models import models_section, without_earlier_checkpoints
+from synprobe.report.section import MOST_FINDINGS, Finding, Section
+from synprobe.report.series import (
+    Series,
+    apart_from,
+    by_size,
+    in_plain_words,
+    model_names,
+    on_the_same_test,
+    with_variant,
+)
 from synprobe.report.table import Table, format_score
 from synprobe.store.result_descriptions import grouped_by
+from synprobe.store.result_seeds import best_on_dev
 from synprobe.store.results import Record
 
-# Past this many series, sentences no longer help, and the tables speak alone.
-_MOST_FINDINGS = 8
 _DISTANCE = re.compile(r"-?[0-9]{1,9}")
 
 
 def _findings(every: Sequence[Series]) -> list[Finding]:
-    few = every if len(every) <= _MOST_FINDINGS else ()
-    return [Finding(series.name, _finding(series), series.first["caveats"]) for series in few]
+    """Of each series; or where they are many, of the best on dev for each treebank and measure."""
+    groups = [[series] for series in every]
+    if len(groups) > MOST_FINDINGS:
+        groups = [g for m in tables.comparable(every) for g in grouped_by(m, lambda s: s.treebank)]
+    found = []
+    for group in groups if len(groups) <= MOST_FINDINGS else ():
+        series = group[best_on_dev({place: series.best for place, series in enumerate(group)})]
+        among = f" (the best of {len(group)} on dev)" * (len(group) > 1)
+        found.append(Finding(series.name + among, _finding(series), series.first["caveats"]))
+    return found
 
 
 def _finding(series: Series) -> str:
-    layer, best = series.best_layer, series.best
-    where = series.lead if layer is None else f"Layer {layer} ({series.lead})"
+    layer, best, last = series.best_layer, series.best, series.first["last_layer"]
+    where = "It" if layer is None else f"Layer {layer}" + f" of {last}" * bool(last)
+    where += f" ({in_plain_words(series.lead)})" * (series.lead != "frz")
     choice = " is best on dev. It" if len(series.layers_of(series.lead)) > 1 else ""
     text = f"{where}{choice} scores {format_score(best)} on test ({series.measure})"
-    if gap := headline_gap(series):
+    if gap := headline_gap(series, plainly=True):
         text += f", {gap}"
     if (chain := best.mean("diagnostics", "chain_uuas")) is not None:
         text += f"; a left-to-right chain scores {chain:.1f}"
@@ -42,24 +59,26 @@ def _finding(series: Series) -> str:
 def sections(records: Sequence[Record], every: Sequence[Series]) -> list[Section]:
     """`every` holds the series of those `records` that have a test score."""
     curves = [series for series in every if len(series.layers) > 1]
-    # The points of a learning curve would each bring figures of their own.
     whole = [series for series in every if series.is_on_all_of_train] or every
+    # The points of a learning curve or a training run would each bring figures of their own.
+    drawn = without_earlier_checkpoints(whole)
     found = [
         Section(
             "Findings",
-            "frz is the frozen model, rnd its twin with random weights, noise random vectors, "
-            "lookup a table of each word's labels, and ftd the fine-tuned model. The layer and "
-            "the strongest baseline are chosen on dev; scores are on test, as means over "
-            "independent fits. Intervals are 95% bootstraps over sentences, paired for a gap. "
-            "p is two-sided and not corrected for the number of rows.",
+            "The baselines are the model with random weights (rnd), a lookup of each word's "
+            "labels, noise in place of vectors, and layer 0 of the frozen model (frz); ftd is the "
+            "fine-tuned model. The layer and the strongest baseline are chosen on dev; scores are "
+            "on test, as means over independent fits. Intervals are 95% bootstraps over sentences, "
+            "paired for a gap. p is two-sided and not corrected for the number of rows.",
             [*tables.score_tables(every), *tables.finetuning_tables(every)],
             "How much syntax, where, and above which baseline?",
             _findings(every),
         ),
+        models_section(whole),
         Section(
             "Layers",
             "Layer 0 is the embeddings. Bands are 95% intervals.",
-            [figures.layer_figure(s) for s in curves if not s.first["strategy"]],
+            [figures.layer_figure(s) for s in drawn if s.layers[1:] and not s.first["strategy"]],
         ),
         Section(
             "Parsing strategies",
@@ -94,16 +113,16 @@ def sections(records: Sequence[Record], every: Sequence[Series]) -> list[Section
         ),
         Section(
             "Error reduction",
-            "The share of rnd's errors that frz does not make, at frz's best layer. Treebanks run "
-            "from the smallest to the largest.",
-            list(_reductions(whole)),
+            "The share of the random model's errors that the frozen one does not make, at its "
+            "best layer. Treebanks run from the smallest to the largest.",
+            list(_reductions(drawn)),
         ),
         Section(
             "Errors by distance, depth and label",
             "At the best layer; dashed lines are the strongest baselines. Displacement is the "
             "dependent's position minus its head's. Depth is in the gold tree, from 1 at the top. "
-            "Values with under 10 gold cases are not drawn.",
-            sorted(_analyses(whole), key=lambda item: isinstance(item, Table)),
+            "Points with under 10 gold cases are not drawn.",
+            sorted(_analyses(drawn), key=lambda item: isinstance(item, Table)),
         ),
         Section(
             "Diagnostics",
@@ -139,31 +158,32 @@ def _strategies(every: Sequence[Series]) -> Iterator[Table | Picture]:
 
 
 def _reductions(every: Sequence[Series]) -> Iterator[Picture]:
-    def model(series: Series) -> list[Any]:
-        return [series.model, series.variant, apart_from(series, "cache", "test_cache")]
-
     paired = [
         s
         for s in every
         if s.lead == "frz" and s.at("rnd", s.best_layer) and s.first["unit"] == "word"
     ]
-    for group in grouped_by(paired, lambda s: [s.probe, s.measure]):
-        models = grouped_by(group, model)
-        names = told_apart([of_model[0] for of_model in models])
-        title = f"{group[0].probe}, {group[0].measure}"
-        yield figures.reduction_figure(dict(zip(names, models, strict=True)), title)
+    for alike in grouped_by(paired, lambda series: series.measure):
+        # With one treebank the probes are the rows, since a figure each would hold one bar.
+        is_one = len({series.treebank for series in alike}) == 1
+        for group in [alike] if is_one else grouped_by(alike, lambda series: series.probe):
+            row_of = attrgetter("probe" if is_one else "treebank")
+            subject = f"probe: {group[0].treebank}" if is_one else f"treebank: {group[0].probe}"
+            yield figures.reduction_figure(
+                {row_of(row[0]): row for row in grouped_by(by_size(group), row_of)},
+                lambda series: with_variant(series.model, series.variant),
+                f"Error reduction by {subject}, {group[0].measure}",
+            )
 
 
 def _analyses(every: Sequence[Series]) -> Iterator[Table | Picture]:
     """An analysis by whole numbers is drawn, unless they are tags. Any other is a table."""
     on_words = [series for series in every if series.first["unit"] == "word"]
-    for group in grouped_by(
-        on_words, lambda s: [s.treebank, s.first["test_digest"], s.probe, s.measure]
-    ):
+    for group in on_the_same_test(on_words):
         held = dict.fromkeys(name for s in group for name in s.best.records[0]["analyses"])
         counts = {name: found for name in held if (found := tables.gold_counts(group, name))}
         drawn = [n for n in counts if n != "tag" and all(map(_DISTANCE.fullmatch, counts[n]))]
-        names = told_apart(group)
+        names = model_names(group)
         if drawn:
             yield figures.distance_figure(group, names, drawn)
         yield from (tables.label_table(group, names, name) for name in counts if name not in drawn)

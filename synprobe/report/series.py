@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from synprobe.specs.values import CACHED_SETUPS
 from synprobe.store.caveats import sizes_in_words
 from synprobe.store.result_descriptions import conditions, grouped_by, labelled, variants
-from synprobe.store.result_seeds import Seeds, best_on_dev
+from synprobe.store.result_seeds import Seeds, best_on_dev, number_at
 from synprobe.store.results import Record
 from synprobe.syntax.metrics import error_reduction
 
@@ -16,9 +16,22 @@ BASELINES = ("rnd", "noise", "lookup")
 _ORDER = ("frz", "rnd", "ftd", "noise", "lookup")
 
 
+_WORDS = {
+    "frz": "frozen",
+    "rnd": "random weights",
+    "ftd": "fine-tuned",
+    "noise": "noise",
+    "lookup": "word lookup",
+}
+
+
 class Baseline(NamedTuple):
     name: str
     seeds: Seeds
+
+    @property
+    def words(self) -> str:
+        return "embeddings" if self.name == at_layer("frz", 0) else in_plain_words(self.name)
 
 
 @dataclass
@@ -124,6 +137,12 @@ def note_on(record: Record) -> str:
     return "; ".join(filter(None, [sizes_in_words(record), *record["caveats"]]))
 
 
+def in_plain_words(arm: str) -> str:
+    """`rnd layer 3` as `random weights at layer 3`."""
+    setup, space, rest = arm.partition(" ")
+    return _WORDS.get(setup, setup) + " at" * rest.startswith("layer") + space + rest
+
+
 def at_layer(name: str, layer: int | None) -> str:
     return name if layer is None else f"{name} layer {layer}"
 
@@ -183,6 +202,16 @@ def _arms(records: Sequence[Record]) -> dict[str, list[Record]]:
     return arms
 
 
+def on_the_same_test(every: Iterable[Series]) -> list[list[Series]]:
+    """Groups with one probe and measure, whose scores can be paired."""
+    return grouped_by(every, lambda s: [s.treebank, s.first["test_digest"], s.probe, s.measure])
+
+
+def by_size(every: Iterable[Series]) -> list[Series]:
+    """From the smallest training split to the largest."""
+    return sorted(every, key=lambda s: number_at(s.first, ("sample", "sentences", "train")) or 0)
+
+
 def told_apart(several: Sequence[Series]) -> list[str]:
     """The model of each, and whatever else it takes."""
     names = {}
@@ -190,6 +219,17 @@ def told_apart(several: Sequence[Series]) -> list[str]:
         for series, variant in zip(namesakes, variants([s.first for s in namesakes]), strict=True):
             names[id(series)] = with_variant(series.model, variant or series.variant)
     return [names[id(series)] for series in several]
+
+
+def is_mixed(several: Sequence[Series]) -> bool:
+    """Whether a causal model meets a bidirectional one."""
+    return {True, False} <= {series.first["causal"] for series in several}
+
+
+def model_names(several: Sequence[Series], mark: str = " (causal)") -> list[str]:
+    """Told apart, with a mark on each causal model if there are others too."""
+    marks = (mark * bool(series.first["causal"] and is_mixed(several)) for series in several)
+    return [name + mark for name, mark in zip(told_apart(several), marks, strict=True)]
 
 
 def apart_from(series: Series, *settings: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A table as a value, for the terminal, the page, CSV and LaTeX alike."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from synprobe.store.result_seeds import Seeds
@@ -11,6 +11,7 @@ Cell = str | int | float | tuple[float, float] | None
 Row = dict[str, Cell]
 
 NOTE = "note"  # the key of what a reader must know of a row's data
+_SUBJECTS = ("treebank", "model", "probe", "setup")
 _DIGITS = {"loss": 3, "p": 4, "compression": 2, "gained": 3, "token": 3}  # by a heading's last word
 
 
@@ -56,6 +57,24 @@ class Table:
     def is_text(self) -> list[bool]:
         texts = [any(isinstance(c, str) for c in cells) for cells in zip(*self.rows, strict=True)]
         return texts + [True] * bool(self._marks)
+
+    @property
+    def width(self) -> int:
+        """In characters, with nothing wrapped."""
+        columns = zip(self.headings, *self.formatted(), strict=True)
+        return sum(max(map(len, column)) + 2 for column in columns)
+
+    def narrowed(self) -> tuple[Self, list[str]]:
+        """Without the columns that name the same subject in every row; and those subjects."""
+        same = [
+            place
+            for place, column in enumerate(self.columns)
+            if column in _SUBJECTS and len({row[place] for row in self.rows}) == 1
+        ]
+        kept = [place for place in range(len(self.columns)) if place not in same]
+        rows = [[row[place] for place in kept] for row in self.rows]
+        subjects = [str(self.rows[0][place]) for place in same]
+        return replace(self, columns=[self.columns[place] for place in kept], rows=rows), subjects
 
     def formatted(self) -> list[list[str]]:
         marks, headings = self._marks, self.headings

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from synprobe.report.gaps import gap_cells, headline_cells
-from synprobe.report.series import Series, apart_from, reduction
+from synprobe.report.series import Series, apart_from, in_plain_words, reduction
 from synprobe.report.table import NOTE, Row, Table, score_cells
 from synprobe.store.result_descriptions import grouped_by
 from synprobe.store.result_seeds import Seeds
@@ -84,7 +84,7 @@ def score_tables(every: Iterable[Series]) -> Iterator[Table]:
     """Each series at its best layer, beside its strongest baseline."""
 
     def row(series: Series) -> Row:
-        cells = subject(series) | {"setup": series.lead, "layer": series.best_layer}
+        cells = subject(series) | {"setup": in_plain_words(series.lead), "layer": series.best_layer}
         return cells | score_cells("score", series.best) | headline_cells(series)
 
     for group in comparable(every):
@@ -95,11 +95,11 @@ def baseline_tables(every: Iterable[Series]) -> Iterator[Table]:
     for group in comparable(series for series in every if len(series.baselines()) > 1):
         rows = (
             subject(series)
-            | {"baseline": name, "dev": seeds.mean("dev")}
-            | score_cells("test", seeds)
-            | gap_cells(series.best, seeds)
+            | {"baseline": baseline.words, "dev": baseline.seeds.mean("dev")}
+            | score_cells("test", baseline.seeds)
+            | gap_cells(series.best, baseline.seeds)
             for series in group
-            for name, seeds in series.baselines()
+            for baseline in series.baselines()
         )
         yield Table.of(f"Every baseline: {group[0].measure}", rows)
 
@@ -111,9 +111,9 @@ def finetuning_tables(every: Iterable[Series]) -> Iterator[Table]:
     for group in comparable(filter(tuned_arms, every)):
         rows = (
             subject(series)
-            | {"tuned as": None if arm == "ftd" else arm, "layer": layer}
-            | score_cells("frz", series.at("frz", layer))
-            | score_cells("ftd", series.at(arm, layer))
+            | {"tuned as": None if arm == "ftd" else in_plain_words(arm), "layer": layer}
+            | score_cells("frozen", series.at("frz", layer))
+            | score_cells("fine-tuned", series.at(arm, layer))
             | {"error reduction %": reduction(series.at("frz", layer), series.at(arm, layer))}
             for series in group
             for arm in tuned_arms(series)
@@ -131,7 +131,7 @@ def transfer_tables(every: Sequence[Series]) -> Iterator[Table]:
         before, after = own.mean("test"), series.best.mean("test")
         return (
             subject(series)
-            | {"setup": series.lead, "layer": series.best_layer}
+            | {"setup": in_plain_words(series.lead), "layer": series.best_layer}
             | score_cells("own test split", own)
             | score_cells("transferred", series.best)
             | {"change": None if before is None or after is None else after - before}
@@ -168,7 +168,7 @@ def evidence_tables(every: Iterable[Series]) -> Iterator[Table]:
         for title, cells_of in kinds.items():
             rows = [
                 subject(series)
-                | {"setup": arm, "layer": seeds.records[0]["layer"]}
+                | {"setup": in_plain_words(arm), "layer": seeds.records[0]["layer"]}
                 | cells_of(seeds)
                 for series in group
                 for arm in series.setups
@@ -207,11 +207,15 @@ def analysed(group: Sequence[Series]) -> str:
     return f"{group[0].treebank}, {group[0].probe}, {group[0].first['recipe']} recipe"
 
 
+def joint_note(group: Sequence[Series]) -> str:
+    return ". ".join(dict.fromkeys(series.note for series in group))
+
+
 def label_table(group: Sequence[Series], names: Sequence[str], analysis: str) -> Table:
     """F1 by relation, category or tag, for series on the same test sentences."""
     counts, label = gold_counts(group, analysis), analysis.replace("_", " ")
     commonest = sorted(counts, key=lambda key: -counts[key])[:_COMMONEST_LABELS]
-    note = ". ".join(dict.fromkeys(series.note for series in group))
+    note = joint_note(group)
 
     def row(key: str) -> Row:
         cells: Row = {label: key, "gold": counts[key], NOTE: note}

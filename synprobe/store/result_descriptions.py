@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from synprobe.errors import SynprobeError
 from synprobe.store.files import identity_of
-from synprobe.store.given_names import Kind, labels
+from synprobe.store.given_names import GivenName, labels
 from synprobe.store.matching import KnownModel
 from synprobe.store.results import Record
 from synprobe.store.workspace import Workspace
@@ -56,41 +57,75 @@ def model_of(record: Record) -> KnownModel:
     return KnownModel(record["model"], record["revision"], record["checkpoint"])
 
 
-def labelled(records: Iterable[Record]) -> list[Record]:
-    """Copies with a `model_label` and a `treebank_label`, which no namesake shares, and a
-    `probe_label`: the title, and a warning where the model saw the words still to come."""
-    records = list(records)
-    roots = {Path(record["result"]).absolute().parents[1] for record in records}
+def labelled(records: Iterable[Record], names: Mapping[str, str] | None = None) -> list[Record]:
+    """Copies with what people are shown, unless they have it already. `names` replaces labels.
 
-    def labels_of(kind: Kind, things: list[tuple[str, str | None, Record]]) -> dict[Any, str]:
-        by_age = sorted(things, key=lambda thing: thing[2]["created"] or "", reverse=True)
-        dates = {content: date_of(record) for _, content, record in by_age if content}
-        entries = [entry for root in sorted(roots) for entry in Workspace(root).names.of(kind)]
-        return labels({(name, content) for name, content, _ in things if content}, entries, dates)
-
-    models = labels_of("model", [(model_of(r).full_name, r["revision"], r) for r in records])
-    treebanks = labels_of(
-        "treebank",
+    No namesake shares a `model_label` or `treebank_label`. A checkpoint has the `run_label` of its
+    training run. `probe_label` warns where a model saw the words that were still to come.
+    """
+    records, names, used = list(records), names or {}, set[str]()
+    if all("model_label" in record for record in records):
+        return [record.copy() for record in records]
+    roots = sorted({Path(record["result"]).absolute().parent.parent for record in records})
+    registers = [Workspace(root).names for root in roots]
+    model_names = [entry for register in registers for entry in register.of("model")]
+    treebank_names = [entry for register in registers for entry in register.of("treebank")]
+    models = _labels([(model_of(r).full_name, r["revision"], r) for r in records], model_names)
+    treebanks = _labels(
         [(r["treebank"], r["treebank_source"], r) for r in records]
         + [(r["test_treebank"], r["test_source"], r) for r in records if r["test_treebank"]],
+        treebank_names,
     )
+    runs = _run_labels(records, model_names)
 
-    def treebank(record: Record) -> str:
-        name: str = record["treebank"]
-        label = treebanks.get((name, record["treebank_source"]), name)
-        if tested := record["test_treebank"]:
-            label += f" → {treebanks.get((tested, record['test_source']), tested)}"
-        return f"{label}{' (synthetic)' * record['synthetic']}"
+    def named(label: str) -> str:
+        used.add(label)
+        return names.get(label, label)
 
-    return [
-        record
-        | {
-            "model_label": models.get((model_of(record).full_name, record["revision"]), "?"),
-            "treebank_label": treebank(record),
-            "probe_label": record["title"] + ", non-incremental" * (record["incremental"] is False),
+    def shown(record: Record) -> Record:
+        tested = [(record["test_treebank"], record["test_source"])] * bool(record["test_treebank"])
+        data = [(record["treebank"], record["treebank_source"]), *tested]
+        model, run = model_of(record).full_name, runs.get(record["revision"])
+        label = models.get((model, record["revision"]), model)
+        stem, at, version = label.partition("@")  # a new name serves all its checkpoints
+        used.add(label)
+        return record | {
+            "model_label": names.get(label) or named(stem) + at + version,
+            "run_label": run and named(run),
+            "treebank_label": " → ".join(named(treebanks.get(key, key[0])) for key in data)
+            + " (synthetic)" * record["synthetic"],
+            "probe_label": named(record["title"])
+            + ", non-incremental" * (record["incremental"] is False),
         }
-        for record in records
-    ]
+
+    found = [*map(shown, records)]
+    if unknown := sorted(names.keys() - used):
+        raise SynprobeError(
+            f"nothing here is called {unknown[0]!r}; there are: {'; '.join(sorted(used))}"
+        )
+    return found
+
+
+def _labels(
+    things: list[tuple[str, str | None, Record]], entries: Iterable[GivenName]
+) -> dict[Any, str]:
+    by_age = sorted(things, key=lambda thing: thing[2]["created"] or "", reverse=True)
+    dates = {content: date_of(record) for _, content, record in by_age if content}
+    return labels({(name, content) for name, content, _ in things if content}, entries, dates)
+
+
+def _run_labels(records: Iterable[Record], entries: Sequence[GivenName]) -> dict[str, str]:
+    """By revision. Checkpoints are of one run if they share a Hub name, or else a folder."""
+    folders = {e.content: Path(e.given).parent for e in reversed(entries) if e.given[:1] == "/"}
+    runs = {}
+    for record in (record for record in records if record["step"] is not None):
+        name = record["model"]
+        if not model_of(record).is_on_hub:
+            name = re.sub(rf"(?<![0-9])0*{record['step']}(?![0-9])", "*", name)
+        given = str(folders.get(record["revision"], Path()) / name)
+        runs[record["revision"]] = GivenName(kind="model", content=given, name=name, given=given)
+    found = labels({(run.name, run.content) for run in runs.values()}, runs.values())
+    return {revision: found[run.name, run.content] for revision, run in runs.items()}
 
 
 def date_of(record: Record) -> str:

@@ -57,7 +57,7 @@ class Counts:
 
     def interval(self) -> tuple[float, float] | None:
         """The 95% percentile interval, or None for too few sentences."""
-        return _interval(self.resampled()) if self.can_be_resampled else None
+        return percentile_interval(self.resampled()) if self.can_be_resampled else None
 
 
 class Difference(NamedTuple):
@@ -90,8 +90,13 @@ def contrast_test(
     if not added[0][0].can_be_resampled:
         return Difference(observed, None, None)
     gaps = np.concatenate([gap(partial(Counts.resampled, draw=draw)) for draw in range(draws)])
+    return difference_of(observed, gaps)
+
+
+def difference_of(observed: float, gaps: NDArray[np.float64]) -> Difference:
+    """From a difference, and its values on bootstrap samples."""
     extreme = np.count_nonzero(np.abs(gaps - observed) >= abs(observed))
-    return Difference(observed, _interval(gaps), float(extreme + 1) / (len(gaps) + 1))
+    return Difference(observed, percentile_interval(gaps), float(extreme + 1) / (len(gaps) + 1))
 
 
 def is_floor(p: float, draws: int = 1) -> bool:
@@ -109,7 +114,7 @@ def _samples(sentences: int, draw: int) -> list[NDArray[np.uint8]]:
     return np.array_split(weights, 40)
 
 
-def _interval(samples: NDArray[np.float64]) -> tuple[float, float]:
+def percentile_interval(samples: NDArray[np.float64]) -> tuple[float, float]:
     low, high = np.percentile(samples, [2.5, 97.5])
     return float(low), float(high)
 

@@ -1,5 +1,6 @@
 """Results built by hand, so that what reads them is tested without a fit."""
 
+import csv
 import json
 import random
 from pathlib import Path
@@ -95,3 +96,13 @@ def store_released(workspace, *, run=(), settings=(), **fields):
     path.write_text(json.dumps(stored))
     path.with_name(stored["predictions"]).write_bytes(RELEASED.with_suffix(".conllu").read_bytes())
     return as_record(read_result(path), path)
+
+
+def file_of(page, pattern):
+    (path,) = page.with_name(f"{page.stem}-files").glob(pattern)
+    return path
+
+
+def rows_of(page, pattern):
+    with file_of(page, f"{pattern}.csv").open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))

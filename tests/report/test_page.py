@@ -1,6 +1,5 @@
 """What reaches the page and its files, from results that are built by hand."""
 
-import csv
 import os
 import threading
 from pathlib import Path
@@ -8,33 +7,15 @@ from pathlib import Path
 import pytest
 
 from synprobe import write_report
-from synprobe.report import drawing
 from synprobe.store.results import Conditional, Sample
 from synprobe.syntax.sample import sample_treebank
-from tests.report.built import store_released, store_result
+from tests.report.built import file_of, rows_of, store_released, store_result
 from tests.support import written
 
 BARE = {"analyses": {}}  # so that no figure is drawn
 
 
-@pytest.fixture(autouse=True)
-def quick_figures(monkeypatch, tmp_path):
-    """Laid out and saved once. The other formats have their tests beside the real fits."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    save = drawing.Figure.savefig
-    monkeypatch.setattr(
-        drawing.Figure, "savefig", lambda *a, **k: k["format"] == "svg" and save(*a, **k)
-    )
-
-
-def file_of(page, pattern):
-    (path,) = page.with_name(f"{page.stem}-files").glob(pattern)
-    return path
-
-
-def rows_of(page, pattern):
-    with file_of(page, f"{pattern}.csv").open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+pytestmark = pytest.mark.usefixtures("quick_figures")
 
 
 def test_what_weakens_a_score_travels_with_it(cli, workspace):
@@ -69,7 +50,7 @@ def test_an_unknown_family_lists_and_reports(cli, workspace):
     assert cli("results").out.count("a toy") == 4
     page = write_report(examples=True)
     (best,) = rows_of(page, "best-layers-whimsy*")
-    assert (best["probe"], best["baseline"], best["p"]) == ("a toy", "lookup", "<0.0005")
+    assert (best["probe"], best["baseline"], best["p"]) == ("a toy", "word lookup", "<0.0005")
     assert rows_of(page, "diagnostics*")[0]["test wobble %"] == "7.5"
     assert rows_of(page, "related*")[0]["test charm"] == "2.5"
     assert file_of(page, "by-layer*.png")

@@ -96,7 +96,10 @@ def test_csv_holds_the_scores_and_no_formula(report, space):
         assert not any(cell.startswith(("=", "+", "@")) for cell in cells)
     (path,) = exported(report, "best-layers-uuas*.csv")
     (row,) = csv.DictReader(path.open(encoding="utf-8-sig"))
-    setup, _, layer = row["baseline"].partition(" layer ")
+    words, _, layer = (
+        row["baseline"].replace("embeddings", "frz at layer 0").partition(" at layer ")
+    )
+    setup = {"random weights": "rnd", "word lookup": "lookup"}.get(words, words)
     frozen = find_result(workspace=space, probe="structural", layer=row["layer"])
     baseline = find_result(workspace=space, probe="structural", setup=setup, layer=layer or None)
     assert (row["treebank"], row["model"]) == (f"'{TREEBANK}", MODEL)
@@ -121,9 +124,8 @@ def test_latex_keeps_text(report, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
 def test_plots_keep_text(report):
-    (path,) = exported(report, "error-reduction*depprobe*.pdf")
-    text = subprocess.check_output(["pdftotext", path, "-"], text=True)
-    assert MODEL in text and TREEBANK in text
+    (path,) = exported(report, "error-reduction*uuas*.pdf")
+    assert MODEL in subprocess.check_output(["pdftotext", path, "-"], text=True)
 
 
 def test_sentences_appear_only_on_request_or_if_synthetic(report, space, cli, tmp_path):
