@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from synprobe.parsing.parses import Parse
-from synprobe.report.columns import format_columns
-from synprobe.report.tree_svg import visible
+from synprobe.report.columns import format_columns, visible
 from synprobe.syntax.trees import ConstituentTree, Sentence
 
 if TYPE_CHECKING:

@@ -31,6 +31,12 @@ def learning_curves(every: Sequence[Series]) -> Iterator[Table | Picture]:
             yield Table.of(f"Learning curve's points: {title}", map(_row, group))
 
 
+def largest_of_each_curve(every: Sequence[Series]) -> list[Series]:
+    """A series that is on no curve counts as the largest of its own."""
+    groups = grouped_by(every, lambda series: apart_from(series, _SETTING))
+    return [max(group, key=lambda s: (s.is_on_all_of_train, _size(s))) for group in groups]
+
+
 def _size(series: Series) -> int:
     first = series.first
     whole = first["sample"] and first["sample"]["sentences"].get("train")

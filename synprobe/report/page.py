@@ -14,6 +14,7 @@ from synprobe.report.page_files import check_report, write_report_files
 from synprobe.report.sections import sections
 from synprobe.report.series import series_of
 from synprobe.report.table import Table
+from synprobe.report.tree_svg import as_svg
 from synprobe.store.files import slug
 from synprobe.store.result_descriptions import labelled
 from synprobe.store.result_selection import require_results
@@ -85,7 +86,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {"latex": latex_text, "base64": lambda b: base64.b64encode(b).decode()}
     templates.tests["table"] = lambda item: isinstance(item, Table)
-    templates.globals |= {"id": id, "zip": zip}
+    templates.globals |= {"id": id, "zip": zip, "as_svg": as_svg}
     return templates
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from synprobe.report import figures, tables
 from synprobe.report.drawing import Picture
 from synprobe.report.gaps import headline_gap
-from synprobe.report.learning_curves import learning_curves
+from synprobe.report.learning_curves import largest_of_each_curve, learning_curves
 from synprobe.report.models import models_section, without_earlier_checkpoints
 from synprobe.report.section import MOST_FINDINGS, Finding, Section
 from synprobe.report.series import (
@@ -59,7 +59,7 @@ def _finding(series: Series) -> str:
 def sections(records: Sequence[Record], every: Sequence[Series]) -> list[Section]:
     """`every` holds the series of those `records` that have a test score."""
     curves = [series for series in every if len(series.layers) > 1]
-    whole = [series for series in every if series.is_on_all_of_train] or every
+    whole = largest_of_each_curve(every)
     # The points of a learning curve or a training run would each bring figures of their own.
     drawn = without_earlier_checkpoints(whole)
     found = [

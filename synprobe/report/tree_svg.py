@@ -1,11 +1,10 @@
 """A drawing as an SVG element that needs no style sheet."""
 
-import re
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from synprobe.report.columns import visible
 from synprobe.report.tree_drawings import Drawing
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 _WRONG = "#c43c00"
 _LABEL = {"font-size": "11", "paint-order": "stroke", "stroke": "#fff", "stroke-width": "3"}
 _LOOKS = {
@@ -22,11 +21,6 @@ _LOOKS = {
     "tip": {"fill": "#666"},
     "tip wrong": {"fill": _WRONG},
 }
-
-
-def visible(text: str) -> str:
-    """Without the characters that XML forbids and that a terminal obeys."""
-    return _CONTROL.sub("\ufffd", text)
 
 
 def as_svg(drawing: Drawing, caption: str) -> str:

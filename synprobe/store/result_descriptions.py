@@ -84,7 +84,7 @@ def labelled(records: Iterable[Record], names: Mapping[str, str] | None = None) 
 
     def shown(record: Record) -> Record:
         tested = [(record["test_treebank"], record["test_source"])] * bool(record["test_treebank"])
-        data = [(record["treebank"], record["treebank_source"]), *tested]
+        data: list[Any] = [(record["treebank"], record["treebank_source"]), *tested]
         model, run = model_of(record).full_name, runs.get(record["revision"])
         label = models.get((model, record["revision"]), model)
         stem, at, version = label.partition("@")  # a new name serves all its checkpoints

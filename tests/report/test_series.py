@@ -4,6 +4,7 @@ from statistics import mean
 
 import pytest
 
+from synprobe.report.columns import format_columns
 from synprobe.report.score_tables import format_records, format_result_list
 from synprobe.report.series import series_of
 from synprobe.store.results import Control
@@ -108,3 +109,8 @@ def test_the_loss_chooses_where_not_all_parsed_dev(workspace):
     (series,) = series_of(records)
     assert [baseline.name for baseline in series.baselines()] == ["noise", "rnd layer 1"]
     assert series.best.mean("test") == mean([records[0]["test"]])
+
+
+def test_columns_line_up_in_any_script():
+    rows = [["猫", "1"], ["e\u0301", "2"], ["a\u200cb", "3"], ["abc", "4"]]
+    assert format_columns(rows, left=1) == "猫   1\ne\u0301    2\na\u200cb   3\nabc  4"
