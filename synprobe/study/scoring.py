@@ -67,6 +67,7 @@ class Scorer:
             checkpoint=model.checkpoint,
             step=model.step,
             causal=model.causal,
+            last_layer=len(model.layers) - 1,
             incremental=model.causal if family.unit == "token" else None,
             treebank=manifest.treebank.name,
             treebank_source=manifest.treebank.source,

@@ -153,6 +153,7 @@ def test_from_the_command_line(runs, cli, monkeypatch):
     shown = cli(*probe, other).out
     assert shown.startswith(f"{other} on data") and "drawn with seed 0" in shown
     (record,) = json.loads(cli("results", "--model", other, "--treebank", "en/data", "--json").out)
+    assert record["last_layer"] == len(runs.cache.manifest.model.layers) - 1
     Path(record["predictions"]).write_text("")
     assert "counts as not done" in cli(*probe, other).notices
     assert "Reusing 1" in cli(*probe, other).notices
