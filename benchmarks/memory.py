@@ -8,11 +8,12 @@ from benchmarks.common import format_peak, format_seconds, print_header, print_r
 from benchmarks.streaming import synthetic_cache
 
 PROBES = (
-    "--encoding relative,2-planar,arc-hybrid,7-bit,hexatagging,tetratagging",
+    "--encoding relative,2-planar,tetratagging",
     "--encoding relative --control --mdl",
     "--encoding relative --recipe paper --epochs 1",
     "--encoding relative --hidden 512 --epochs 1",
     "--probe structural,depprobe --epochs 1",
+    "--probe bilinear,polar --epochs 1",
     "--strategy left-corner --setup frz --score joint --epochs 1 --beam 10",
 )
 # On a few sentences, or it would take hours
