@@ -52,12 +52,13 @@ class _Slot(NamedTuple):
 
 
 def nonce_treebank(treebank: Treebank, seed: int = 0) -> Treebank:
-    """The test split alone, with each content word swapped for another from any split.
+    """The test split alone, with each content word swapped for another of dev or test.
 
     The other word has the same tags, features, relation and capitals, and is drawn by its
     frequency. Words that have no such partner stay, and are counted in the notes.
     """
-    lexicon = _Lexicon(sentence for split in treebank.splits.values() for sentence in split)
+    # Words from train would be more familiar to a probe than the real ones, and flatter it.
+    lexicon = _Lexicon([*treebank.splits["dev"], *treebank.splits["test"]])
     generator = random.Random(seed)
     sentences = []
     content = swapped = 0

@@ -11,11 +11,15 @@ TOP = "TOP"  # names a top node that the treebank leaves unnamed
 
 @dataclass(frozen=True, slots=True)
 class DependencyTree:
+    """Each word's head, and its relation to it."""
+
     heads: tuple[int, ...]  # words count from 1; 0 is the root
     relations: tuple[str, ...]
 
 
 class Bracket(NamedTuple):
+    """A phrase over the words from `start` up to `stop`, counted from 0."""
+
     label: str
     start: int
     stop: int
@@ -42,6 +46,8 @@ Tree = DependencyTree | ConstituentTree
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sentence:
+    """Words, with whichever trees the treebank gives them."""
+
     words: tuple[str, ...]
     space_after: tuple[bool, ...] | None = None  # None where the file does not say
     dependencies: DependencyTree | None = None

@@ -61,7 +61,7 @@ def test_predicted_tags_replace_only_their_own(tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_nonce_words_fit_their_places(seed, tmp_path):
-    for split, text in {"train": TRAIN, "dev": TRAIN, "test": TEST}.items():
+    for split, text in {"train": TRAIN.replace("egg", "ant"), "dev": TRAIN, "test": TEST}.items():
         written(tmp_path, f"{split}.conllu", text)
     nonce = nonce_treebank(load_treebank(tmp_path), seed)
     expected = TEST.replace("# text_de = Eulen\n", "").replace("Gloss=apple|", "")
@@ -76,7 +76,7 @@ def test_nonce_sentences_keep_both_trees_and_follow_the_seed():
     nonce = nonce_treebank(sample)
     assert nonce == nonce_treebank(sample) and nonce.splits != nonce_treebank(sample, 1).splits
     assert nonce.source != sample.source
-    every = [sentence for split in sample.splits.values() for sentence in split]
+    every = [*sample.splits["dev"], *sample.splits["test"]]
     known = {
         (w.lower(), t) for s in every for w, t in zip(s.words, s.constituents.tags, strict=True)
     }

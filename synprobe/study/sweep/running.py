@@ -26,6 +26,8 @@ _OWNER = ".study"
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
+    """What `run_sweep` planned, and what came of it."""
+
     folder: Path  # for its logs and its report
     plans: list[CachePlan]  # as they stood before any job ran
     disk: int  # the most that new caches take at one time
