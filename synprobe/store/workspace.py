@@ -191,6 +191,7 @@ def open_cache(
 
 
 def list_caches(workspace: str | Path | None = None) -> list[dict[str, Any]]:
+    """Each cache of the workspace, as `cache ls --json` prints it: also the unfinished ones."""
     entries = []
     for path in Workspace(workspace).cache_folders():
         entry = {"name": path.name, "path": str(path), "state": "unfinished"}
