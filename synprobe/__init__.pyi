@@ -13,7 +13,6 @@ from .probe.settings import Settings as Settings
 from .report.comparison import Comparison as Comparison
 from .report.comparison import compare_results as compare_results
 from .report.page import write_report as write_report
-from .report.records import load_results as load_results
 from .report.records import results_frame as results_frame
 from .report.treebank_summary import summarise_treebank as summarise_treebank
 from .specs.extraction import ExtractSpec as ExtractSpec
@@ -25,6 +24,11 @@ from .store.copying import export_cache as export_cache
 from .store.copying import import_cache as import_cache
 from .store.parts import Part as Part
 from .store.removal import remove_cache as remove_cache
+from .store.result_exports import export_results as export_results
+from .store.result_exports import import_results as import_results
+from .store.result_removal import remove_results as remove_results
+from .store.result_selection import find_result as find_result
+from .store.result_selection import load_results as load_results
 from .store.sharing import pull_cache as pull_cache
 from .store.sharing import push_cache as push_cache
 from .store.workspace import list_caches as list_caches

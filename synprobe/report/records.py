@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from synprobe.store.result_selection import load_results as load_results
 from synprobe.store.results import Record
 
 if TYPE_CHECKING:

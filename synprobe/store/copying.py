@@ -11,8 +11,7 @@ from synprobe.store.cache import Cache
 from synprobe.store.card import dataset_card
 from synprobe.store.manifest import Manifest, encode_manifest
 from synprobe.store.outputs import replacing_output
-from synprobe.store.parts import WHOLE, Chunk, Outgoing
-from synprobe.store.parts import Part as Part
+from synprobe.store.parts import WHOLE, Chunk, Outgoing, Part
 from synprobe.store.usage import in_use
 from synprobe.store.workspace import Workspace
 from synprobe.store.writer import require_space, writing

@@ -24,8 +24,7 @@ from synprobe.store.files import format_size, write_whole
 from synprobe.store.listings import JOURNAL, publish, published, read_listing
 from synprobe.store.manifest import ArrayInfo, Dtype, Manifest, encode_manifest, is_same_twin
 from synprobe.store.sealing import Key
-from synprobe.store.usage import in_use, keeping_users_out
-from synprobe.store.usage import locked as locked
+from synprobe.store.usage import in_use, keeping_users_out, locked
 from synprobe.syntax.treebank import deserialise_sentences
 
 _JOURNAL_SECONDS = 5
