@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 
 import synprobe
 from synprobe import SynprobeError, load_probe
@@ -43,12 +44,12 @@ def test_the_test_splits_words_give_the_trees_that_were_scored(case, probed, tmp
     assert "<svg" in parses[0]._repr_svg_() and json.dumps(parses[0].as_record())
 
 
-def test_a_pooled_cache_with_natural_spacing_is_followed(probed, tiny_model, workspace):
-    spec = replace(
-        probed.spec, model=tiny_model("gpt2"), setups=["frz"], pool="last", spacing="natural"
-    )
+def test_a_model_objects_pooled_cache_with_natural_spacing(probed, tiny_model, workspace):
+    loaders = transformers.AutoModel, transformers.AutoTokenizer
+    model = synprobe.ModelObject(*(x.from_pretrained(tiny_model("gpt2")) for x in loaders), "mine")
+    spec = replace(probed.spec, model=model, setups=["frz"], pool="last", spacing="natural")
     cache = synprobe.extract_features(spec)
-    probe = load_probe(probed.run(cache, workspace, **QUICK["greedy"]), device="cpu")
+    probe = load_probe(probed.run(cache, workspace, **QUICK["greedy"]), model=model, device="cpu")
     assert probe.parse(cache.sentences("dev")) == probe.predict(split="dev")
     ((_, raw),), ((_, split),) = probe.inputs("dog, cat"), probe.inputs([["dog", ",", "cat"]])
     assert raw.tokens.ids.tolist() != split.tokens.ids.tolist()
