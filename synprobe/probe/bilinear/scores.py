@@ -10,6 +10,7 @@ from torch import Tensor
 from synprobe.hardware import upload
 from synprobe.probe.arcs.gold_arcs import GoldArcs, summed_by
 from synprobe.probe.arcs.parts import reading_parts
+from synprobe.probe.arcs.products import map_gradient, mapped
 from synprobe.probe.features import FeatureSource, Member, joined
 from synprobe.store.alignment import Indices, starts_of
 
@@ -28,7 +29,7 @@ class Scores:
 
     def __init__(self, maps: Maps, rank: int, rows: Tensor, counts: Indices) -> None:
         self._rows, self._rank, device = rows, rank, rows.device
-        images = (rows @ maps.weight.flatten(0, 1).to(rows.dtype).T).float()
+        images = mapped(maps.weight.flatten(0, 1), rows)
         as_dependent, as_head = images.chunk(2, dim=1)
         self._as_dependent = as_dependent + maps.bias
         self._as_head = torch.cat([maps.root[None], as_head])
@@ -71,7 +72,7 @@ class Scores:
         of_images = torch.column_stack(
             [self._unpadded(of_dependents), errors, self._unpadded(of_heads), received[1:]]
         )
-        weight = (of_images.to(self._rows.dtype).T @ self._rows).float().unflatten(0, (2, -1))
+        weight = map_gradient(of_images, self._rows).unflatten(0, (2, -1))
         root = torch.cat([of_heads[:, 0].sum(0), received[0]])
         return Maps(weight, of_images[:, : len(root)].sum(0), root)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from synprobe.hardware import Hardware, upload
+from synprobe.hardware import Hardware, padded_rows, upload
 from synprobe.probe.features import FeatureSource, joined
 from synprobe.probe.linear.classifier import Classifier, best_classes
 from synprobe.probe.linear.settings import Descent
@@ -47,10 +47,13 @@ class Heads(nn.Module):
     ) -> list[Tensor]:
         """Each head's summed cross-entropy. They share the dropout of `rows`."""
         drop = partial(dropout, rate=self._settings.dropout, generator=generator)
-        rows, index = drop(rows).to(dtype), upload(words, rows.device)
+        rows, index = padded_rows([drop(rows).to(dtype)]), upload(words, rows.device)
         return [
             nn.functional.cross_entropy(
-                classifier.logits(rows, drop), targets[index], ignore_index=UNSEEN, reduction="sum"
+                classifier.logits(rows, drop)[: len(words)],
+                targets[index],
+                ignore_index=UNSEEN,
+                reduction="sum",
             )
             for classifier, targets in zip(self.classifiers, self._targets, strict=True)
         ]

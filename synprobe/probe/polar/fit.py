@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import torch
 from torch import Tensor
 
 from synprobe.probe.arcs.gold_arcs import GoldArcs
+from synprobe.probe.arcs.products import map_gradient, mapped
 from synprobe.probe.features import FeatureSource, Member
-from synprobe.probe.polar.angles import Edges, EdgeSums
+from synprobe.probe.polar.angles import Edges
 from synprobe.probe.structural.fit import Objective
-from synprobe.probe.structural.pairs import all_pairs, map_gradient, paired
+from synprobe.probe.structural.pairs import all_pairs, paired
 from synprobe.store.alignment import Indices
 
 
@@ -32,19 +32,19 @@ class PolarObjective(Objective):
         return map_gradient(pulls.div_(len(members)).add_(turns, alpha=self.angle_weight), rows)
 
     def loss(self, weights: Tensor, vectors: FeatureSource) -> float:
-        losses, sums = [], []
+        total, sums = weights.new_zeros(()), None
         for pairs in all_pairs(weights, vectors, self.distances):
-            losses.append(pairs.summed_loss())
+            total += pairs.summed_loss()
             found = self._edges(pairs.word_points, pairs.numbers).sums
-            sums = [reduce(EdgeSums.plus, sums, found)]
-        of_distances = torch.stack(losses).sum() / len(self.distances)
-        return float(of_distances + self.angle_weight * sums[0].mean_loss())
+            sums = sums.plus(found) if sums else found
+        assert sums is not None
+        return float(total / len(self.distances) + self.angle_weight * sums.mean_loss())
 
     def directions(self, weights: Tensor, vectors: FeatureSource) -> Tensor:
         """[classes, rank]: the direction of each relation's mean edge; zero if it has none."""
         total = weights.new_zeros(self.arcs.classes, len(weights))
         for numbers, rows in vectors.blocks():
-            total += self._edges((rows @ weights.to(rows.dtype).T).float(), numbers).summed()
+            total += self._edges(mapped(weights, rows), numbers).summed()
         return torch.nn.functional.normalize(total, dim=1)
 
     def _edges(self, points: Tensor, sentences: Sequence[int] | Indices) -> Edges:

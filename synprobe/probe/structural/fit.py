@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from synprobe.hardware import Hardware
+from synprobe.probe.arcs.products import map_gradient
 from synprobe.probe.features import Data, FeatureSource, Member
 from synprobe.probe.features.scaling import standardise
 from synprobe.probe.structural.family import MapSettings, MapTraining
@@ -16,7 +17,6 @@ from synprobe.probe.structural.pairs import (
     Distances,
     all_pairs,
     gold_distances,
-    map_gradient,
     paired,
 )
 from synprobe.probe.training.checkpoints import Checkpoint, Weights

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from synprobe.hardware import upload
 from synprobe.probe.arcs.parts import in_parts, reading_parts
+from synprobe.probe.arcs.products import mapped
 from synprobe.probe.features import FeatureSource, Member, Text
 from synprobe.syntax.trees import dependents_of, top_down
 
@@ -63,10 +64,6 @@ class Pairs(NamedTuple):
         return (pulls @ self.points).flatten(0, 1).index_select(0, self.places)
 
 
-def map_gradient(of_points: Tensor, rows: Tensor) -> Tensor:
-    return (of_points.to(rows.dtype).T @ rows).float()
-
-
 def paired(
     weights: Tensor, members: Sequence[Member], distances: Distances | None = None
 ) -> Iterator[Pairs]:
@@ -90,7 +87,7 @@ def _pairs(weights: Tensor, members: Sequence[Member], distances: Distances | No
         upload(array, weights.device) for array in (gold, counts, np.flatnonzero(gold[:, 0] >= 0))
     )
     rows = torch.cat(pieces)
-    of_words = (rows @ weights.to(rows.dtype).T).float()
+    of_words = mapped(weights, rows)
     points = weights.new_zeros(gold.shape[0] * gold.shape[1], len(weights))
     points = points.index_copy_(0, places, of_words).view(*gold.shape[:2], -1)
     # Squared distances from inner products: no [words, words, rank] array is ever made.
