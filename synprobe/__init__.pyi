@@ -8,6 +8,7 @@ from .probe.families import register_family as register_family
 from .probe.family import Family as Family
 from .probe.family import Prediction as Prediction
 from .probe.family import TrainedProbe as TrainedProbe
+from .probe.features.vectors import Vectors as Vectors
 from .probe.measures import Measure as Measure
 from .probe.settings import Settings as Settings
 from .report.comparison import Comparison as Comparison
@@ -39,7 +40,6 @@ from .study.pipeline import extract_and_probe as extract_and_probe
 from .study.probing import run_probes as run_probes
 from .study.sweep.running import Sweep as Sweep
 from .study.sweep.running import run_sweep as run_sweep
-from .study.vectors import Vectors as Vectors
 from .syntax.encodings.base import Encoding as Encoding
 from .syntax.encodings.dependency import DependencyEncoding as DependencyEncoding
 from .syntax.label_files import decode_labels as decode_labels

@@ -98,4 +98,4 @@ def _print_records(records: list[dict[str, Any]], as_json: bool) -> None:
     from synprobe.report.score_tables import format_records
 
     print(json.dumps(records, indent=1) if as_json else format_records(records))
-    notice(f"Results and predicted trees are in {Path(records[0]['predictions']).parent}")
+    notice(f"Results and predicted trees are in {Path(records[0]['result']).parent}")

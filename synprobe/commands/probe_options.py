@@ -6,7 +6,7 @@ from typer import Option
 
 from synprobe.commands import options
 from synprobe.commands.groups import spec_from
-from synprobe.specs.probing import Decoder, ProbeSpec, RecipeName
+from synprobe.specs.probing import Decoder, ProbeSpec, RecipeName, Search
 from synprobe.specs.values import CPU_MEMORY, Pool
 
 
@@ -126,8 +126,17 @@ class ProbeOptions:
         _in(
             _NAP,
             "--strategy",
-            "Selects NAP. One or more of top-down, left-corner, bottom-up, left-K-corner and "
-            "uniform-THETA, with commas.",
+            "Selects NAP. One or more of top-down, left-corner, bottom-up, left-K-corner, "
+            "uniform-THETA and, on dependency trees, head-corner; with commas.",
+        ),
+    ] = None
+    search: Annotated[
+        Search | None,
+        _in(
+            _NAP,
+            "--search",
+            "The layers at which to parse for F1. best: that with the shortest code on dev. "
+            "Default: best; all under --recipe paper.",
         ),
     ] = None
     beam: Annotated[str, _in(_NAP, "--beam", "One or more beam sizes.")] = options.joined(

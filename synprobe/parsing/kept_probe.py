@@ -24,7 +24,6 @@ from synprobe.store.files import printable
 from synprobe.store.outputs import check_output
 from synprobe.store.results import Record
 from synprobe.store.usage import in_use
-from synprobe.study.own_treebank import supply_tokens
 from synprobe.syntax.trees import Sentence
 from synprobe.syntax.words import as_sentence, without_gold
 
@@ -137,6 +136,8 @@ class KeptProbe:
         if treebank is not None and not cache.manifest.holds_treebank:
             copy = cache.supply_treebank(treebank)
             if self.family.unit == "token":
+                from synprobe.extract.supplied_tokens import supply_tokens
+
                 supply_tokens(cache, copy, self.place.source, self.place.trust_remote_code)
         with in_use(cache.path):
             if not is_cached:

@@ -19,6 +19,7 @@ from synprobe.specs.values import (
 RecipeName = Literal["standard", "paper"]
 Convention = Literal["evalb", "collins", "spmrl"]
 Decoder = Literal["best", "greedy"]
+Search = Literal["best", "all", "none"]
 
 SETUPS = (*CACHED_SETUPS, "lookup", "ftd", "noise")
 SCORES = ("joint", "actions")
@@ -63,6 +64,7 @@ class ProbeSpec:
     beams: Sequence[int] = (100,)
     scores: Sequence[str] = SCORES
     shift_pool: int | None = None
+    search: Search | None = None  # at which layers: by default best, or all under the paper recipe
     epochs: int | None = None
     batch_sentences: int | None = None
     keep_tuned: bool = False  # keep the fine-tuned model with its probe
@@ -102,6 +104,10 @@ class ProbeSpec:
             require_seeds(self.seeds)
         require_choice("recipe", self.recipe, get_args(RecipeName))
         require_choice("decoder", self.decoder or "best", get_args(Decoder))
+        require_choice("search", self.search or "best", get_args(Search))
+        searching = (tuple(self.beams), tuple(self.scores), self.shift_pool)
+        if self.search == "none" and searching != (ProbeSpec.beams, ProbeSpec.scores, None):
+            raise SynprobeError("--beam, --score and --shift-pool do not apply to --search none")
         require_choice("pooling", self.pool or "first", get_args(Pool))
         require_choice("convention", self.convention, get_args(Convention))
         require_choice("precision", self.precision, get_args(Precision))

@@ -146,4 +146,5 @@ class _Batch:
 
             tuned = tuned_weights(module)
         origin = Origin.of(task.features, self.splits.cache.manifest)
+        probe = replace(probe, settings=(*task.decodings, task.settings)[0])
         Kept(family=task.family, probe=probe, origin=origin, tuned=tuned).save(self._path(task))

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from synprobe.probe.requests import probes_asked
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
 from synprobe.store.results import Record
 from synprobe.study.extraction import Extraction
 from synprobe.study.probing import run_probes
-from synprobe.study.requests import probes_asked
 from synprobe.syntax.loading import whole_treebank
 
 

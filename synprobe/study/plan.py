@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from synprobe.errors import CacheError, SynprobeError
+from synprobe.grouping import grouped
 from synprobe.probe.features import Features
+from synprobe.probe.requests import Asked, probes_asked
 from synprobe.progress import notice
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.values import CACHED_SETUPS, select_layers
 from synprobe.store.manifest import Manifest, feature_set_name
-from synprobe.study.requests import Asked, probes_asked
 from synprobe.study.tasks import Task
 from synprobe.syntax.trees import Sentence
 
@@ -30,10 +31,13 @@ def plan_tasks(
         raise CacheError("this cache holds no whole layer; run `synprobe extract` again")
     if "train" not in manifest.treebank.splits:
         raise CacheError("this cache holds a test split alone; give it as --test-cache")
-    tasks = {task.run.name: task for one in asked for task in planner.tasks(one)}
+    runs = grouped((task for one in asked for task in planner.tasks(one)), lambda t: t.run.name)
     for remark in sorted(planner.remarks):
         notice(remark)
-    return list(tasks.values())
+    return [
+        replace(run[0], decodings=(*dict.fromkeys(s for t in run for s in t.decodings),))
+        for run in runs
+    ]
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class _Planner:
     remarks: set[str] = field(default_factory=set)
 
     def tasks(self, asked: Asked) -> Iterator[Task]:
-        spec, (family, setup, settings, measure, evidence) = self.spec, asked
+        spec, (family, setup, settings, measure, evidence, search) = self.spec, asked
         size = self.manifest.treebank.splits["train"].sentences
         parts: list[int | None] = [*sorted({min(n, size) for n in spec.train_sentences or ()})]
         for part, seed in product(parts or [None], self._seeds(setup)):
@@ -73,6 +77,8 @@ class _Planner:
                     scores_dev=not family.is_slow or len(layers) > 1,
                     keeps_probe=setup != "ftd" or spec.keep_tuned,
                 )
+                if search == "none" or (search == "best" and len(layers) > 1):
+                    task = task.undecoded(waiting=search == "best")
                 yield from self._conditioned(task)
 
     def _conditioned(self, task: Task) -> list[Task]:

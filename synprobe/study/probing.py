@@ -2,27 +2,27 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from synprobe.errors import CacheError, SynprobeError
+from synprobe.probe.requests import is_made_for, probes_asked
 from synprobe.progress import notice
 from synprobe.specs.extraction import ModelObject
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.treebank import SPLITS, TreebankSpec, as_treebank_spec
 from synprobe.store.cache import Cache
+from synprobe.store.cache_pairs import nonce_cache, own_copies, sealed_nonce_copies
 from synprobe.store.manifest import Manifest
 from synprobe.store.precisions import remember_precision, remembered_precision
 from synprobe.store.results import Record, Result, ResultStore, as_record
 from synprobe.store.usage import in_use
 from synprobe.store.workspace import Workspace
-from synprobe.study.own_treebank import own_copies, sealed_nonce_copies, supply_tokens
 from synprobe.study.plan import plan_tasks
-from synprobe.study.requests import probes_asked
-from synprobe.study.tasks import Task
-from synprobe.study.transfer import nonce_cache, transferred
+from synprobe.study.tasks import Task, chosen_decodings
+from synprobe.study.transfer import transferred
 from synprobe.syntax.treebank import Treebank
 from synprobe.syntax.trees import TREE_KINDS
 
@@ -52,10 +52,8 @@ def run_probes(
     tested = None if test_cache is None else space.open(test_cache)
 
     def fits(manifest: Manifest) -> bool:
-        with suppress(SynprobeError):
-            probes_asked(spec, manifest.treebank.kinds, "")
-            return not (tested and manifest.identity == tested.manifest.identity)
-        return False
+        is_tested = tested and manifest.identity == tested.manifest.identity
+        return not is_tested and is_made_for(spec, manifest.treebank.kinds)
 
     named: dict[str, Any] = {"model": _identifying(model, spec), "treebank": treebank}
     is_named = cache is not None
@@ -109,6 +107,15 @@ class ProbeJob:
     force: bool = False
 
     def records(self, planned: Sequence[Task]) -> list[Record]:
+        """Where tasks wait for the choice of a layer, its decoded records replace their own."""
+        first = self._records(planned, refit=self.force)
+        due = chosen_decodings(planned, first)
+        later = [task for tasks in due.values() for task in tasks]
+        decoded = iter(self._records(later, refit=False) if later else ())
+        found = {name: [*islice(decoded, len(tasks))] for name, tasks in due.items()}
+        return [record for own in first for record in found.get(own["name"], [own])]
+
+    def _records(self, planned: Sequence[Task], *, refit: bool) -> list[Record]:
         store, spec = ResultStore(self.workspace.results_folder), self.spec
         precision: str | None = spec.precision
         if precision == "auto":
@@ -126,7 +133,7 @@ class ProbeJob:
             notice(f"Reusing {len(results)} stored results; --force redoes them.")
         if missing := [task for task in tasks if task.run.name not in results]:
             with in_use(self.cache.path), in_use(self.tested.path):
-                results |= {r.run.name: r for r in self._compute(missing, hardware)}
+                results |= {r.run.name: r for r in self._compute(missing, hardware, refit)}
         return [as_record(results[task.run.name], store.path(task.run)) for task in tasks]
 
     def _stored(
@@ -136,7 +143,7 @@ class ProbeJob:
         found = {} if self.force else {task.run.name: task.finished(store) for task in tasks}
         return tasks, {name: result for name, result in found.items() if result}
 
-    def _compute(self, tasks: Sequence[Task], hardware: Any) -> Iterator[Result]:
+    def _compute(self, tasks: Sequence[Task], hardware: Any, refit: bool) -> Iterator[Result]:
         # Imported here: stored results need no torch, and only fine-tuning needs transformers.
         from synprobe.probe.features.splits import Splits
         from synprobe.study.fitting import run_tasks
@@ -144,6 +151,8 @@ class ProbeJob:
         model, trusted = self.cache.manifest.model, self.spec.trust_remote_code
         if any(task.family.unit == "token" or task.features.setup == "ftd" for task in tasks):
             for cache, copy in self.copies.items():
+                from synprobe.extract.supplied_tokens import supply_tokens
+
                 supply_tokens(cache, copy, self.model, trusted)
 
         def live(*wanted: Any) -> Any:
@@ -154,4 +163,4 @@ class ProbeJob:
             return live_features(loaded, model, hardware, *wanted)
 
         splits = Splits(self.cache, self.tested, hardware, memory=self.spec.memory, live=live)
-        return run_tasks(tasks, splits, self.workspace, force=self.force)
+        return run_tasks(tasks, splits, self.workspace, force=refit)

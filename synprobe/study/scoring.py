@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from synprobe.grouping import grouped
 from synprobe.probe.family import Assessment, Prediction, TrainedProbe
 from synprobe.probe.features import Data
+from synprobe.probe.features.sample import sample_of
 from synprobe.probe.features.splits import Splits
 from synprobe.store.files import digest, versions, write_whole
 from synprobe.store.results import Conditional, Result, ResultStore, Sample
@@ -46,12 +48,9 @@ class Scorer:
         evidence: dict[str, Any],
         started: float,
     ) -> Result:
-        family, measure, hardware, dev = task.family, task.measure, self._splits.hardware, None
-        if task.scores_dev:
-            gold, predicted = _predict(task, probe, data["dev"])
-            dev = measure.evaluate(gold, predicted.trees).headline.f1
-        gold, predicted = _predict(task, probe, data["test"])
-        evaluation, assessment = measure.evaluate(gold, predicted.trees), probe.assess(data["test"])
+        family, measure, hardware = task.family, task.measure, self._splits.hardware
+        gold = [*family.gold(task.settings, data["test"].text).values()]
+        assessment = probe.assess(data["test"])
         manifest, tested = self._splits.cache.manifest, self._splits.tested.manifest
         model, other = manifest.model, tested.treebank if self._splits.is_transfer else None
         infos = [tested.treebank.splits[part] for part in self._splits.test_parts]
@@ -81,13 +80,12 @@ class Scorer:
             sample=data["train"].text.shared(
                 ("sample", measure, family.name, task.recipe), lambda: self._sample(task, data)
             ),
-            dev=dev,
-            test=evaluation.headline.f1,
-            ci=evaluation.headline.interval(),
-            scores=evaluation.scores | assessment.scores,
+            dev=None,
+            test=None,
+            ci=None,
+            scores=assessment.scores,
             diagnostics={
                 **probe.diagnostics,
-                **predicted.diagnostics,
                 **assessment.diagnostics,
                 "unknown_token_rate": 100
                 * sum(i.unknown_words for i in infos)
@@ -96,19 +94,21 @@ class Scorer:
                 "device": hardware.device.type,
                 "precision": hardware.precision,
             },
-            analyses=measure.analyse(gold, predicted.trees),
             conditional=self._conditional(task, assessment, data["test"]),
             bits=assessment.bits,
-            counts=[tuple(row) for row in evaluation.headline.rows.tolist()],
-            predictions=task.run.name + measure.suffix,
+            leaves=assessment.coded_words,
+            counts=[],
+            predictions=None,
             gold=gold_file,
             kept=f"{task.fit}.safetensors" if task.keeps_probe else None,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             versions=self._versions,
-            seconds=round(time.perf_counter() - started, 3),
+            seconds=0,
             **evidence,
         )
-        self._store.save(result, {result.predictions: measure.format(gold, predicted.trees)})
+        result, files = _decoded(result, task, probe, data) if task.decodes else (result, {})
+        result = replace(result, seconds=round(time.perf_counter() - started, 3))
+        self._store.save(result, files)
         return result
 
     def _gold_file(self, task: Task, test: Data, gold: Sequence[Sentence]) -> tuple[str, str]:
@@ -125,28 +125,14 @@ class Scorer:
     def _sample(self, task: Task, data: Mapping[str, Data]) -> Sample:
         texts = {split: of.text for split, of in data.items()}
         kept = {split: task.family.gold(task.settings, text) for split, text in texts.items()}
-        words = {s: [texts[s].sentences[number].words for number in kept[s]] for s in texts}
-        trained = {*words["train"]}
-        origins = {
-            s: how for s, how in self._splits.cache.manifest.treebank.origins.items() if s != "test"
-        }
-        if how := self._splits.tested.manifest.treebank.origins.get("test"):
-            is_whole = len(self._splits.test_parts) > 1
-            if how := how.partition("; ")[2] if is_whole else how:
-                origins["test"] = "all sentences, thinned" if is_whole else how
-        return Sample(
-            sentences={split: len(sentences) for split, sentences in words.items()},
-            words={split: sum(map(len, sentences)) for split, sentences in words.items()},
-            also_in_train={s: sum(map(trained.__contains__, words[s])) for s in ("dev", "test")},
-            origins=origins,
-        )
+        return sample_of(self._splits, texts, kept)
 
     def _conditional(self, task: Task, found: Assessment, test: Data) -> Conditional | None:
         if task.features.given is None:
             return None
         alone, bits = self._store.find(task.alone.run), found.bits
         words = np.array(found.coded_words or test.text.alignment.word_counts)
-        assert alone is not None and alone.bits is not None and bits is not None
+        assert alone and alone.test is not None and alone.bits and bits
         gained = Counts(np.stack([np.subtract(alone.bits, bits) / 100, words, words], axis=1))
         return Conditional(
             given=task.features.given,
@@ -154,6 +140,30 @@ class Scorer:
             bits_gained=gained.f1,
             ci=gained.interval(),
         )
+
+
+def _decoded(
+    result: Result, task: Task, probe: TrainedProbe[Any], data: Mapping[str, Data]
+) -> tuple[Result, dict[str, str]]:
+    """The result with its scores, and the file of its predictions."""
+    measure, name, dev = task.measure, task.run.name + task.measure.suffix, None
+    if task.scores_dev:
+        gold, predicted = _predict(task, probe, data["dev"])
+        dev = measure.evaluate(gold, predicted.trees).headline.f1
+    gold, predicted = _predict(task, probe, data["test"])
+    evaluation = measure.evaluate(gold, predicted.trees)
+    scored = replace(
+        result,
+        dev=dev,
+        test=evaluation.headline.f1,
+        ci=evaluation.headline.interval(),
+        scores=evaluation.scores | result.scores,
+        diagnostics=predicted.diagnostics | result.diagnostics,
+        analyses=measure.analyse(gold, predicted.trees),
+        counts=[tuple(row) for row in evaluation.headline.rows.tolist()],
+        predictions=name,
+    )
+    return scored, {name: measure.format(gold, predicted.trees)}
 
 
 def _predict(task: Task, probe: TrainedProbe[Any], data: Data) -> tuple[list[Sentence], Prediction]:

@@ -1,5 +1,6 @@
 """A task is all that one run's fit and prediction receive, and its key is made from just that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +13,9 @@ from synprobe.probe.measures import Measure
 from synprobe.probe.settings import Settings
 from synprobe.store.files import identity_of, slug
 from synprobe.store.manifest import Manifest
-from synprobe.store.results import Result, ResultStore, Run, kept_path
+from synprobe.store.result_descriptions import conditions, grouped_by
+from synprobe.store.result_layers import at_best_layer
+from synprobe.store.results import Record, Result, ResultStore, Run, kept_path
 
 # Settings of these names are fields of a record, and the others stand in its `settings`.
 _RECORD_FIELDS = ("encoding", "strategy", "decoder", "beam", "score")
@@ -31,6 +34,8 @@ class Task:
     evidence: tuple[str, ...] = ()
     scores_dev: bool = True
     keeps_probe: bool = True
+    decodes: bool = True  # otherwise the probe is only assessed, and its result has no score
+    decodings: tuple[Settings, ...] = ()  # to run as well, if its layer proves the best on dev
 
     @cached_property
     def run(self) -> Run:
@@ -75,6 +80,11 @@ class Task:
         features = msgspec.structs.replace(self.features, layer=self.features.given, given=None)
         return replace(self, features=features)
 
+    def undecoded(self, *, waiting: bool) -> Self:
+        """Its fit alone; and if `waiting`, its decoding once the layer has been chosen."""
+        settings, later = self.settings.for_fitting(), (self.settings,) * waiting
+        return replace(self, settings=settings, decodes=False, decodings=later, scores_dev=False)
+
     def on(self, manifest: Manifest, precision: str) -> Self:
         """With the cache, its twin and the precision filled in."""
         twin = manifest.twins.get(self.features.feature_set or "")
@@ -95,3 +105,18 @@ class Task:
         kept = kept_path(result, store.path(self.run))
         lacks_probe = self.keeps_probe and not (kept and kept.exists())
         return None if lacks_probe or not all(getattr(result, e) for e in self.evidence) else result
+
+
+def chosen_decodings(tasks: Sequence[Task], records: Sequence[Record]) -> dict[str, list[Task]]:
+    """From each task's record, the decodings that are now due, by the name of that record."""
+    waiting = [(task, r) for task, r in zip(tasks, records, strict=True) if task.decodings]
+    probes = grouped_by((record for _, record in waiting), conditions)
+    chosen = {record["name"] for layers in probes for record in at_best_layer(layers)}
+    return {
+        record["name"]: [
+            replace(task, settings=settings, decodes=True, decodings=())
+            for settings in task.decodings
+        ]
+        for task, record in waiting
+        if record["name"] in chosen
+    }

@@ -44,6 +44,7 @@ CHANGES = {
     "beams": [3],
     "scores": ["actions"],
     "shift_pool": 1,
+    "search": "none",
     "epochs": 3,
     "batch_sentences": 9,
     "keep_tuned": True,

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from msgspec import Meta
 
 from synprobe.errors import SynprobeError
 from synprobe.probe.features.text import Text
 from synprobe.probe.nap.code_length import action_spelling_bits, token_spelling_bits
 from synprobe.probe.nap.settings import NapRecipe
 from synprobe.progress import notice
+from synprobe.specs.treebank import MAX_SENTENCE_WORDS
 from synprobe.store.alignment import Indices
 from synprobe.syntax.conversion import phrases_from_arcs
 from synprobe.syntax.token_trees import tree_over_tokens
@@ -29,6 +31,7 @@ from synprobe.syntax.trees import ConstituentTree, Sentence
 
 SHIFT_ID, REDUCE_ID = 0, 1
 END_TOKEN, RARE_TOKEN = -1, -2  # stand among the tokenizer's ids
+_Run = Annotated[int, Meta(ge=1, le=4 * MAX_SENTENCE_WORDS)]  # each node may open and close in one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +108,8 @@ class Vocabulary:
 
     actions: tuple[Action, ...]
     tokens: tuple[int, ...]  # the commonest first
-    longest_run: int  # of structural actions before a token
-    longest_final_run: int  # and before the end
+    longest_run: _Run  # of structural actions before a token
+    longest_final_run: _Run  # and before the end
     top_label: str
 
     @classmethod

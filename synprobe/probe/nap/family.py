@@ -36,7 +36,7 @@ class Nap(Family[NapSettings]):
     version = 2
     tree_kind = "constituents"
     unit = "token"
-    options = ("strategies", "beams", "scores", "shift_pool", "epochs", "batch_sentences")
+    options = ("strategies", "beams", "scores", "shift_pool", "search", "epochs", "batch_sentences")
     selected_by = "strategies"
     recipes = ("standard", "paper")
     setups = ("frz", "rnd", "noise")

@@ -1,18 +1,26 @@
 """NAP's settings, and its two recipes."""
 
 from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from synprobe.probe.settings import Settings
+from synprobe.specs.probing import MAX_BEAM, MAX_WIDTH
 from synprobe.specs.treebank import MAX_SENTENCE_WORDS
 from synprobe.syntax.transitions import Strategy, get_strategy
+
+# A kept probe may come from a stranger, and its settings are checked against these as it is read.
+_BeamSize = Annotated[int, Meta(ge=1, le=MAX_BEAM)]
+_Size = Annotated[int, Meta(ge=1, le=MAX_WIDTH)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class NapSize:
-    embedding: int = 64  # the paper does not give this one
-    lstm: int = 256
-    attention: int = 256
-    mlp: tuple[int, int] = (512, 256)
+    embedding: _Size = 64  # the paper does not give this one
+    lstm: _Size = 256
+    attention: _Size = 256
+    mlp: tuple[_Size, _Size] = (512, 256)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +40,7 @@ class NapTraining:
 class NapRecipe:
     standardise: bool
     masked: bool
-    token_classes: int
+    token_classes: _Size
     min_words: int = 1
     max_words: int = MAX_SENTENCE_WORDS
     max_children: int | None = None
@@ -64,9 +72,9 @@ class NapSettings(Settings, frozen=True, kw_only=True):
     strategy: str
     fit: NapRecipe
     # None where there is no search, and only the code length is measured
-    beam: int | None = None
-    score: str | None = None
-    shift_pool: int | None = None
+    beam: _BeamSize | None = None
+    score: Literal["joint", "actions"] | None = None
+    shift_pool: _BeamSize | None = None
 
     @property
     def oracle(self) -> Strategy:

@@ -4,6 +4,7 @@ import time
 from functools import cached_property
 
 import msgspec
+import torch
 
 from synprobe.probe.family import Assessment, Prediction, TrainedProbe
 from synprobe.probe.features import Data, FeatureSource, Text
@@ -20,7 +21,7 @@ from synprobe.probe.nap.network import Network
 from synprobe.probe.nap.parsing import parse_split
 from synprobe.probe.nap.search import Beam, Searcher
 from synprobe.probe.nap.settings import NapSettings, usual_pool
-from synprobe.probe.nap.training import Teaching, losses, new_network, train_network
+from synprobe.probe.nap.training import Teaching, losses, network_for, new_network, train_network
 from synprobe.probe.training.checkpoints import prefixed, under
 from synprobe.probe.training.resources import Resources
 from synprobe.progress import progress_bar
@@ -37,9 +38,10 @@ class NapProbe(TrainedProbe[NapSettings]):
     @cached_property
     def network(self) -> Network:
         weights = under("network.", self.weights)
-        width, hardware = weights["keys_and_values.weight"].shape[1], self.resources.hardware
-        network = new_network(self.settings.fit, self.vocabulary, width, 0, hardware)
-        network.load_state_dict(weights)
+        width = weights["keys_and_values.weight"].shape[1]
+        with torch.device("meta"):  # so that a false size in a stranger's file allocates nothing
+            network = network_for(self.settings.fit, self.vocabulary, width)
+        network.load_state_dict(weights, assign=True)
         return network
 
     @property

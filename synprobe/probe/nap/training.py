@@ -54,18 +54,22 @@ class Teaching:
             yield [rows for _, rows in part], [self.examples[number] for number, _ in part]
 
 
+def network_for(recipe: NapRecipe, vocabulary: Vocabulary, width: int) -> Network:
+    return Network(
+        recipe.size,
+        width=width,
+        actions=len(vocabulary.actions),
+        tokens=len(vocabulary.tokens),
+        token_classes=recipe.token_classes,
+    )
+
+
 def new_network(
     recipe: NapRecipe, vocabulary: Vocabulary, width: int, seed: int, hardware: Hardware
 ) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return Network(
-            recipe.size,
-            width=width,
-            actions=len(vocabulary.actions),
-            tokens=len(vocabulary.tokens),
-            token_classes=recipe.token_classes,
-        ).to(hardware.device)
+        return network_for(recipe, vocabulary, width).to(hardware.device)
 
 
 def new_optimiser(network: Network, settings: NapTraining) -> torch.optim.Adam:

@@ -1,6 +1,6 @@
 """For one cache: the runs that a study wants of it, and the jobs that the missing ones take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -18,7 +18,7 @@ from synprobe.store.workspace import Workspace, short_name
 from synprobe.study.plan import plan_tasks
 from synprobe.study.sweep.place import Place
 from synprobe.study.sweep.work import Delete, Extract, Probe, Work
-from synprobe.study.tasks import Task
+from synprobe.study.tasks import Task, chosen_decodings
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,6 +40,7 @@ class Pipeline:
         self._workspace = workspace
         self._store = ResultStore(workspace.results_folder)
         self._wanted: dict[str, tuple[ProbeSpec, Task]] = {}
+        self._choices: list[tuple[ProbeSpec, list[Task]]] = []  # each awaits the best of its layers
 
     def add(self, spec: ProbeSpec) -> None:
         outline = self._outline
@@ -48,7 +49,10 @@ class Pipeline:
         how = ProbeSpec(
             memory=spec.memory, device=spec.device, trust_remote_code=spec.trust_remote_code
         )
-        for task in plan_tasks(spec, msgspec.structs.replace(outline, arrays=arrays)):
+        tasks = plan_tasks(spec, msgspec.structs.replace(outline, arrays=arrays))
+        waiting = (task for task in tasks if task.decodings)
+        self._choices += [(how, group) for group in grouped(waiting, lambda task: task.title)]
+        for task in tasks:
             _, known = self._wanted.get(task.run.name, (how, task))
             self._wanted[task.run.name] = (
                 how,
@@ -57,6 +61,7 @@ class Pipeline:
                     evidence=tuple(sorted({*task.evidence, *known.evidence})),
                     scores_dev=task.scores_dev or known.scores_dev,
                     keeps_probe=task.keeps_probe or known.keeps_probe,
+                    decodings=(),
                 ),
             )
 
@@ -84,16 +89,23 @@ class Pipeline:
 
     def records(self) -> list[Record]:
         place = self.place()
-        found = (self._store.find(task.run) for _, task in self._tasks(place, place.candidates[0]))
+        tasks = [task for _, task in self._tasks(place, place.candidates[0])]
+        tasks += [task for _, waiting in self._choices for task in self._due(place, waiting) or ()]
+        return self._records({task.run.name: task for task in tasks}.values())
+
+    def _records(self, tasks: Iterable[Task]) -> list[Record]:
+        found = (self._store.find(task.run) for task in tasks)
         return [as_record(result, self._store.path(result.run)) for result in found if result]
 
     def run_count(self) -> int:
-        return len(self._wanted)
+        return len(self._wanted) + sum(_runs_of_one_layer(tasks) for _, tasks in self._choices)
 
     def plan(self, *, shards: int, delete: bool) -> "CachePlan":
         place = self.place()
-        probes = list(self._probe_jobs(place))
-        missing = [task for job in probes for task in job.tasks]
+        probes, decodings = list(self._probe_jobs(place)), list(self._decoding_jobs(place))
+        missing = [task for job in (*probes, *decodings) for task in job.tasks]
+        to_do = sum(len(job.tasks) for job in probes)
+        to_do += sum(_runs_of_one_layer(job.tasks) for job in decodings)
         cache = place.cache()
         held = cache.manifest.arrays if cache else {}
         layers = _layers_for(missing)
@@ -108,7 +120,7 @@ class Pipeline:
             parts = [f"{number}/{shards}" for number in range(1, shards + 1) if shards > 1]
             shared = [replace(whole, name=f"{whole.name}, shard {s}", shard=s) for s in parts]
             stages += [Stage(kind="extract", jobs=shared), Stage(kind="extract", jobs=[whole])]
-        stages.append(Stage(kind="probe", jobs=probes))
+        stages += [Stage(kind="probe", jobs=probes), Stage(kind="probe", jobs=decodings)]
         if delete and ((lacking and cache is None) or (cache and claimants(cache.path))):
             deletion = Delete(name=f"delete {self.name}", place=place)
             stages.append(Stage(kind="delete", jobs=[deletion]))
@@ -119,7 +131,7 @@ class Pipeline:
             place=place,
             stages=[stage for stage in stages if stage.jobs],
             runs=self.run_count(),
-            runs_done=self.run_count() - len(missing),
+            runs_done=self.run_count() - to_do,
             disk=sum(len(info.hashes) * info.chunk_bytes for info in lacking.values()),
             twins=twins if any(name.startswith("rnd") for name in lacking) else None,
         )
@@ -133,15 +145,33 @@ class Pipeline:
         tasks = self._tasks(place, place.candidates[0])
         missing = [(how, task) for how, task in tasks if not task.finished(self._store)]
         for group in grouped(missing, lambda pair: (pair[0], _job_title(pair[1]))):
-            title = _job_title(group[0][1])
-            yield Probe(
-                name=f"probe {self.name}: {title}",
-                place=place,
-                spec=group[0][0],
-                model=str(self._spec.model),
-                tasks=[task for _, task in group],
-                lock=identity_of([place.key, title]),
-            )
+            yield self._job(place, _job_title(group[0][1]), group[0][0], [t for _, t in group])
+
+    def _decoding_jobs(self, place: Place) -> Iterator[Probe]:
+        """Until all layers have their results, a job gets them all, and makes the choice."""
+        for how, waiting in self._choices:
+            due, first = self._due(place, waiting), waiting[0]
+            if tasks := waiting if due is None else [t for t in due if not t.finished(self._store)]:
+                title = f"{first.run.strategy or first.family.name} at its best layer"
+                yield self._job(place, title, how, tasks)
+
+    def _due(self, place: Place, waiting: Sequence[Task]) -> list[Task] | None:
+        """The decodings at the best layer, or None while that is not known."""
+        manifest = place.with_twins(place.candidates[0])
+        tasks = [task.on(manifest, manifest.precision) for task in waiting]
+        if len(records := self._records(tasks)) < len(tasks):
+            return None
+        return [task for due in chosen_decodings(tasks, records).values() for task in due]
+
+    def _job(self, place: Place, title: str, how: ProbeSpec, tasks: Sequence[Task]) -> Probe:
+        return Probe(
+            name=f"probe {self.name}: {title}",
+            place=place,
+            spec=how,
+            model=str(self._spec.model),
+            tasks=tasks,
+            lock=identity_of([place.key, title]),
+        )
 
     def _extract_specs(self, place: Place, layers: dict[str, list[int]]) -> Iterator[ExtractSpec]:
         precision = place.candidates[0].precision if len(place.candidates) == 1 else "auto"
@@ -173,6 +203,17 @@ def _layers_for(tasks: Sequence[Task]) -> dict[str, list[int]]:
         for group in grouped(tasks, lambda task: task.features.feature_set)
         if (name := group[0].features.feature_set)
     }
+
+
+def _runs_of_one_layer(tasks: Sequence[Task]) -> int:
+    """Those that the tasks come to once a layer is chosen."""
+    return len(
+        {
+            (settings, task.seed, msgspec.structs.replace(task.features, layer=None))
+            for task in tasks
+            for settings in task.decodings or [task.settings]
+        }
+    )
 
 
 def _job_title(task: Task) -> str:

@@ -11,13 +11,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from synprobe.errors import SynprobeError
+from synprobe.probe.requests import probes_asked
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.treebank import TreebankSpec
 from synprobe.specs.values import select_layers
 from synprobe.store.files import slug
 from synprobe.store.shards import MAX_SHARDS
-from synprobe.study.requests import probes_asked
 from synprobe.study.sweep.patterns import matching_paths, matching_revisions
 from synprobe.syntax.folders import treebanks_in
 from synprobe.syntax.published import is_published_name
@@ -63,6 +63,7 @@ class _Grid(Struct, kw_only=True):
     rank: int | None = None
     epochs: int | None = None
     shift_pool: int | None = None
+    search: str | None = None
     pool: str | None = None
     convention: str | None = None
     memory: str | None = None

@@ -8,9 +8,9 @@ from synprobe.probe.families import FAMILIES, families_of
 from synprobe.probe.family import Family
 from synprobe.probe.measures import Measure
 from synprobe.probe.settings import Request, Settings
-from synprobe.specs.probing import ProbeSpec, flag_of
+from synprobe.specs.probing import ProbeSpec, Search, flag_of
 from synprobe.specs.values import CACHED_SETUPS
-from synprobe.syntax.trees import Sentence, TreeKind
+from synprobe.syntax.trees import TREE_KINDS, Sentence, TreeKind
 
 
 class Asked(NamedTuple):
@@ -19,6 +19,7 @@ class Asked(NamedTuple):
     settings: Settings
     measure: Measure
     evidence: tuple[str, ...]
+    search: Search  # the layers at which to decode
 
 
 def probes_asked(
@@ -43,6 +44,9 @@ def probes_asked(
                 read=read,
             )
             evidence = [e for e in family.evidence if setup in CACHED_SETUPS and request.option(e)]
+            search: Search = "all"
+            if "search" in family.options:
+                search = request.option("search") or ("all" if spec.recipe == "paper" else "best")
             for number, settings in enumerate(family.settings(request)):
                 measure = family.measure(settings, spec.convention)
                 if (kind := family.trees_read(settings)) not in kinds:
@@ -50,10 +54,22 @@ def probes_asked(
                         f"--probe {family.name} needs {kind}, but {treebank} holds only {kinds[0]}"
                     )
                 found.append(
-                    ((order, number), Asked(family, setup, settings, measure, (*evidence,)))
+                    ((order, number), Asked(family, setup, settings, measure, (*evidence,), search))
                 )
     _require_all_read(spec, families, read)
     return [asked for _, asked in sorted(found, key=lambda pair: pair[0])]
+
+
+def is_made_for(spec: ProbeSpec, kinds: Sequence[TreeKind]) -> bool:
+    """Whether a treebank of these kinds has the very trees that the spec would choose to read."""
+
+    def read(held: Sequence[TreeKind]) -> set[TreeKind]:
+        return {asked.family.trees_read(asked.settings) for asked in probes_asked(spec, held, "")}
+
+    try:
+        return read(kinds) <= read(TREE_KINDS)
+    except SynprobeError:
+        return False
 
 
 def _setups(spec: ProbeSpec, family: Family[Any]) -> list[str]:
