@@ -21,7 +21,7 @@ RATIOS = (
     "streaming",
     "start_up",
 )
-OWN_TABLES = ("decoding", "memory", "large_models", "scaling", "precision")
+OWN_TABLES = ("decoding", "memory", "large_models", "scaling", "precision", "planted")
 
 
 def main():

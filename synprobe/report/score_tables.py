@@ -6,6 +6,7 @@ from pathlib import Path
 from synprobe.report.columns import format_columns
 from synprobe.report.gaps import headline_gap
 from synprobe.report.series import Series, series_of, with_variant
+from synprobe.report.strategy_tables import strategy_text
 from synprobe.report.table import NOTE, Row, Table, format_cell, format_score
 from synprobe.report.tables import diagnostics_of, layer_table
 from synprobe.store.files import format_size, printable
@@ -14,8 +15,10 @@ from synprobe.store.results import Record
 
 
 def format_records(records: Sequence[Record]) -> str:
-    """A table for each series: a row per layer, with the baselines beside each score."""
-    return "\n\n".join(map(_format_series, series_of(records)))
+    """A table for each series: a row per layer, with the baselines beside each score.
+    Parsing strategies that compete share theirs."""
+    verdicts, others = strategy_text(labelled(records))
+    return "\n\n".join([*verdicts, *map(_format_series, series_of(others))])
 
 
 def _format_series(series: Series) -> str:

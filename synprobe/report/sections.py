@@ -20,6 +20,7 @@ from synprobe.report.series import (
     on_the_same_test,
     with_variant,
 )
+from synprobe.report.strategy_section import strategy_section
 from synprobe.report.table import Table, format_score
 from synprobe.store.result_descriptions import grouped_by
 from synprobe.store.result_seeds import best_on_dev
@@ -80,12 +81,7 @@ def sections(records: Sequence[Record], every: Sequence[Series]) -> list[Section
             "Layer 0 is the embeddings. Bands are 95% intervals.",
             [figures.layer_figure(s) for s in drawn if s.layers[1:] and not s.first["strategy"]],
         ),
-        Section(
-            "Parsing strategies",
-            "Read each strategy beside its own baseline. Scores are over tokens, so they do not "
-            "compare across tokenizers. A non-incremental model has seen the whole sentence.",
-            list(_strategies(every)),
-        ),
+        strategy_section(records, list(_strategies(every))),
         Section(
             "Baselines",
             "Each at its own best layer on dev, the strongest first. A gap is the best layer's "

@@ -12,7 +12,8 @@ Row = dict[str, Cell]
 
 NOTE = "note"  # the key of what a reader must know of a row's data
 _SUBJECTS = ("treebank", "model", "probe", "setup")
-_DIGITS = {"loss": 3, "p": 4, "compression": 2, "gained": 3, "token": 3}  # by a heading's last word
+# By a heading's last word
+_DIGITS = {"loss": 3, "p": 4, "compression": 2, "gained": 3, "token": 3, "bits": 3, "behind": 3}
 
 
 class Bound(float):

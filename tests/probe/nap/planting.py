@@ -21,6 +21,7 @@ from synprobe.probe.features.text import Tokens
 from synprobe.probe.nap.settings import NAP_RECIPES, NapSettings, NapSize, NapTraining
 from synprobe.probe.nap.trained import fit_nap
 from synprobe.probe.training.resources import Resources
+from synprobe.report.verdicts import Estimate, Standing, judge
 from synprobe.store.alignment import Alignment
 from synprobe.syntax.metrics import bracket_counts
 from synprobe.syntax.transitions import SHIFT, STRATEGIES, actions_from_tree
@@ -113,3 +114,15 @@ def measured(texts, plant, recipe=SMALL, beam=None):
             )
         found[strategy] = Measured(probe.assess(data["test"]).bits, counts)
     return found
+
+
+def standings_of(texts, found, baseline):
+    tokens = texts["test"].alignment.token_counts
+    return {
+        name: Standing(*(Estimate.of_bits([side[name].bits], tokens) for side in (found, baseline)))
+        for name in STRATEGIES
+    }
+
+
+def verdict_on(texts, found, baseline):
+    return judge(standings_of(texts, found, baseline), "noise")
