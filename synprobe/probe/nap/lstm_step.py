@@ -30,18 +30,29 @@ class LstmStep:
         cells = cell.index_select(0, parents)
         # Only products read the hidden state, so it is cast for them once.
         following = torch.empty_like(cells, dtype=self._hardware.dtype)
-        size = _CPU_ROWS if self._hardware.is_cpu else _DEVICE_ROWS
+        # Loading the compiled step takes longer than a small search.
+        is_fused = self._hardware.is_cpu and len(parents) > _CPU_ROWS
+        size = _CPU_ROWS if is_fused else _DEVICE_ROWS
         parts = (tensor.split(size) for tensor in (following, cells, parents, actions))
-        for new_hidden, new_cell, rows, taken in zip(*parts, strict=True):
-            gates = self._inputs.index_select(0, taken).add_(self._products(hidden, rows))
-            entry, forget, update, exit_ = gates.sigmoid_().chunk(4, dim=1)
-            new_cell.mul_(forget).sub_(entry).addcmul_(entry, update, value=2)
-            new_hidden.copy_(new_cell.mul(2).sigmoid_().mul_(2).sub_(1).mul_(exit_))
+        for new_hidden, *part in zip(*parts, strict=True):
+            new_hidden.copy_((self._fused if is_fused else self._stepped)(hidden, *part))
         return following, cells
 
-    def _products(self, hidden: Tensor, parents: Tensor) -> Tensor:
-        if not self._hardware.is_cpu:  # where counting the parents would be a wait
-            return self._recurrent(hidden.index_select(0, parents))
+    def _stepped(self, hidden: Tensor, cells: Tensor, parents: Tensor, actions: Tensor) -> Tensor:
+        """Updates `cells`, and returns the hidden states."""
+        products = self._recurrent(hidden.index_select(0, parents))
+        gates = self._inputs.index_select(0, actions).add_(products)
+        entry, forget, update, exit_ = gates.sigmoid_().chunk(4, dim=1)
+        cells.mul_(forget).sub_(entry).addcmul_(entry, update, value=2)
+        return cells.mul(2).sigmoid_().mul_(2).sub_(1).mul_(exit_)
+
+    def _fused(self, hidden: Tensor, cells: Tensor, parents: Tensor, actions: Tensor) -> Tensor:
+        """The same, where siblings share their product. On a device, counting them is a wait."""
+        from synprobe.probe.nap.lstm_cells import next_states
+
         distinct, sibling_of = parents.unique_consecutive(return_inverse=True)
         shared = hidden.index_select(0, torch.from_numpy(filled(distinct.numpy())))
-        return self._recurrent(shared).float().index_select(0, sibling_of)
+        products, found = self._recurrent(shared).float(), torch.empty_like(cells)
+        arguments = (self._inputs, actions, products, sibling_of, cells, found)
+        next_states(*(tensor.numpy() for tensor in arguments))
+        return found
