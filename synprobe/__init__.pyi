@@ -53,3 +53,6 @@ from .syntax.trees import DependencyTree as DependencyTree
 from .syntax.trees import Sentence as Sentence
 
 __version__: str
+from .parsing.word_by_word import Trace as Trace
+from .parsing.word_by_word import trace_sentences as trace_sentences
+from .parsing.word_by_word import word_by_word as word_by_word

@@ -25,6 +25,8 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a probe makes of some sentences, with figures on how that went."""
+
     trees: list[Any]  # one for each sentence, as the family's `Measure` scores them
     diagnostics: dict[str, float] = field(default_factory=dict)
 

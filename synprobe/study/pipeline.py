@@ -18,6 +18,7 @@ def extract_and_probe(
     workspace: str | Path | None = None,
     force: bool = False,
 ) -> list[Record]:
+    """Extract what the workspace lacks, then probe it. One record per run, as `run_probes`."""
     treebank = whole_treebank(extract.treebank)
     probes_asked(probe, treebank.kinds, treebank.name)  # before the slow stage, not after it
     cache = Extraction(extract, treebank, workspace).whole(force=force)

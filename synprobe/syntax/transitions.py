@@ -23,6 +23,8 @@ REDUCE = Action("REDUCE")
 
 @dataclass(frozen=True)
 class Strategy:
+    """An order in which to build a tree, given by when each node is opened."""
+
     name: str
     # (children, height, depth) -> how many of a node's children are complete when it opens
     opens_after: Callable[[int, int, int], int]
@@ -85,7 +87,8 @@ def node_shapes(tree: ConstituentTree) -> list[tuple[int, int, int]]:
     for parent in parents:
         depths.append(depths[parent] + 1 if parent >= 0 else 0)
     for index in range(len(brackets) - 1, 0, -1):
-        parent = parents[index]
+        if (parent := parents[index]) < 0:  # of an unfinished parse
+            continue
         children[parent] -= brackets[index].stop - brackets[index].start - 1
         heights[parent] = max(heights[parent], heights[index] + 1)
     return list(zip(children, heights, depths, strict=True))
@@ -169,6 +172,24 @@ def brackets_from_actions(actions: Iterable[Action], leaves: int) -> tuple[Brack
     if all(map(builder.apply, body)) and end == SHIFT and builder.has_one_tree():
         return in_preorder(reversed(builder.closed))
     return None
+
+
+class PartialParse(NamedTuple):
+    shifted: int
+    brackets: tuple[Bracket, ...]  # in pre-order; an open one stops at the last leaf shifted
+    closed: list[Bracket]
+
+
+def partial_parse(actions: Iterable[Action], leaves: int) -> PartialParse:
+    """What the actions have built so far. One that cannot apply is skipped."""
+    builder = _Builder(leaves)
+    for action in actions:
+        builder.apply(action)
+    inner_first, start = [*builder.closed], builder.shifted
+    for label, starts in reversed(builder.open[1:]):
+        start = starts[0] if starts else start
+        inner_first += [Bracket(label, start, builder.shifted)] * (start < builder.shifted)
+    return PartialParse(builder.shifted, in_preorder(reversed(inner_first)), builder.closed)
 
 
 def complete_brackets(actions: Iterable[Action], leaves: int, top: str) -> tuple[Bracket, ...]:

@@ -24,9 +24,9 @@ def action_spelling_bits(actions: Sequence[Action], known: Sequence[Action]) -> 
     return bits
 
 
-def token_spelling_bits(rare: Sequence[int], largest_known: int) -> float:
+def token_spelling_bits(token: int, largest_known: int) -> int:
     """The network says only that a token is rare, so its id follows."""
-    return sum(_number_bits(token, largest_known.bit_length()) for token in rare)
+    return _number_bits(token, largest_known.bit_length())
 
 
 def _number_bits(number: int, order: int) -> int:

@@ -146,10 +146,13 @@ class Vocabulary:
         rare = self._token_number[RARE_TOKEN]
         return np.array([self._token_number.get(id_, rare) for id_ in [*ids.tolist(), END_TOKEN]])
 
+    def spelling_bits(self, token: int) -> int:
+        """What a token costs beyond the token head's probability: nothing, unless it is rare."""
+        return 0 if token in self._token_number else token_spelling_bits(token, self._largest_token)
+
     def example(self, actions: Sequence[Action], ids: Indices) -> "Example":
-        rare = [id_ for id_ in ids.tolist() if id_ not in self._token_number]
         spelling = action_spelling_bits(actions, self.actions)
-        spelling += token_spelling_bits(rare, self._largest_token)
+        spelling += sum(map(self.spelling_bits, ids.tolist()))
         return Example(self.action_numbers(actions), self.token_numbers(ids), spelling)
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Tensor
 
@@ -13,11 +13,13 @@ from synprobe.probe.features import FeatureSource, Text
 from synprobe.probe.nap.data import sentence_ids
 from synprobe.probe.nap.memory import DEVICE_FACTOR, SEARCH_BYTES
 from synprobe.probe.nap.search import Beam, Derivation, Searcher
+from synprobe.store.alignment import Indices
 from synprobe.syntax.token_trees import bare_tree
 from synprobe.syntax.transitions import brackets_from_actions, complete_brackets
 from synprobe.syntax.trees import Bracket, ConstituentTree
 
 _Job = Sequence[tuple[int, Tensor]]
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,35 +38,48 @@ def parse_split(
     *,
     memory: int,
 ) -> Parses:
-    """Searches side by side as far as `memory` allows."""
-    ids, vocabulary = sentence_ids(text), searcher.vocabulary
+    ids, vocabulary, trees = sentence_ids(text), searcher.vocabulary, {}
+    failed = completed = 0
+    for number, found in search_split(searcher, searcher.search, source, text, beam, memory=memory):
+        tree = bare_tree([text.tokens.pieces[id_] for id_ in ids[number].tolist()])
+        brackets = _best_tree(searcher, found, len(tree.leaves))
+        if brackets is None and searcher.grammar:
+            completed += 1
+            actions = [vocabulary.actions[action] for action in found[0].actions]
+            brackets = complete_brackets(actions, len(tree.leaves), vocabulary.top_label)
+        failed += brackets is None
+        trees[number] = replace(tree, brackets=brackets or ())
+        advance(len(tree.leaves))
+    return Parses(trees=[trees[n] for n in sorted(trees)], failed=failed, completed=completed)
 
-    def search(job: _Job) -> list[tuple[int, list[Derivation]]]:
+
+def search_split(
+    searcher: Searcher,
+    search: Callable[[Sequence[Tensor], Sequence[Indices], Beam], list[_Found]],
+    source: FeatureSource,
+    text: Text,
+    beam: Beam,
+    *,
+    memory: int,
+) -> Iterator[tuple[int, _Found]]:
+    """What `search`, one of the searcher's methods, finds for each sentence, by its number.
+    Searches run side by side as far as `memory` allows."""
+    ids = sentence_ids(text)
+
+    def work(job: _Job) -> list[tuple[int, _Found]]:
         numbers, rows = zip(*job, strict=True)
-        found = searcher.search(rows, [vocabulary.token_numbers(ids[n]) for n in numbers], beam)
+        found = search(rows, [searcher.vocabulary.token_numbers(ids[n]) for n in numbers], beam)
         return list(zip(numbers, found, strict=True))
 
-    trees = {}
-    failed = completed = 0
     hardware, room = searcher.hardware, SEARCH_BYTES
     if not hardware.is_cpu:
         room = max(room, min(2 * DEVICE_FACTOR * room, memory))
     of_a_sentence = partial(searcher.sentence_bytes, beam)
     largest = max(room, of_a_sentence(int(source.row_counts.max())))
     jobs, in_turn = _jobs(source, of_a_sentence, room), largest * hardware.workers > memory
-    with closing(hardware.map(search, jobs, in_turn=in_turn)) as searched:
+    with closing(hardware.map(work, jobs, in_turn=in_turn)) as searched:
         for job in searched:
-            for number, derivations in job:
-                tree = bare_tree([text.tokens.pieces[id_] for id_ in ids[number].tolist()])
-                brackets = _best_tree(searcher, derivations, len(tree.leaves))
-                if brackets is None and searcher.grammar:
-                    completed += 1
-                    actions = [vocabulary.actions[action] for action in derivations[0].actions]
-                    brackets = complete_brackets(actions, len(tree.leaves), vocabulary.top_label)
-                failed += brackets is None
-                trees[number] = replace(tree, brackets=brackets or ())
-                advance(len(tree.leaves))
-    return Parses(trees=[trees[n] for n in sorted(trees)], failed=failed, completed=completed)
+            yield from job
 
 
 def _jobs(source: FeatureSource, of_a_sentence: Callable[[int], int], room: int) -> Iterator[_Job]:

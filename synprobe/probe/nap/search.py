@@ -6,8 +6,9 @@ A round waits for the device twice: to count those that shift, and those that go
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,10 +22,11 @@ from synprobe.probe.nap.layout import Layout, filled, rounded
 from synprobe.probe.nap.lstm_step import LstmStep
 from synprobe.probe.nap.masks import Grammar, Stacks
 from synprobe.probe.nap.memory import search_bytes
-from synprobe.probe.nap.network import Memory, Network
+from synprobe.probe.nap.network import Dropout, Memory, Network
 from synprobe.store.alignment import Indices
 
 _DEAD = -torch.inf
+_TILE_ROWS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,9 @@ class Searcher:
         self.network = copy.deepcopy(network).requires_grad_(False).to(hardware.device)
         for layer in self.network.reduced_products():
             layer.forward = hardware.fixed_linear(layer.weight, layer.bias)  # type: ignore[method-assign,assignment]
+        if hardware.is_cpu:
+            for readout in (self.network.action_readout, self.network.token_readout):
+                readout.forward = partial(_in_tiles, readout.forward)  # type: ignore[method-assign]
         self.step = LstmStep(self.network.embedding, self.network.lstm, hardware)
 
     def round_limits(self, tokens: int) -> tuple[int, int]:
@@ -85,7 +90,28 @@ class Searcher:
         self, sentences: Sequence[Tensor], tokens: Sequence[Indices], beam: Beam
     ) -> list[list[Derivation]]:
         """Each sentence's final hypotheses, best first. With masks, just the best."""
-        return _Search(self, sentences, tokens, beam).run()
+        search = _Search(self, sentences, tokens, beam)
+        return [search.pool(number, shifts) for number, shifts in enumerate(search.run())]
+
+    @torch.inference_mode()
+    def pools(
+        self, sentences: Sequence[Tensor], tokens: Sequence[Indices], beam: Beam
+    ) -> list[list[list[Derivation]]]:
+        """Each sentence's hypotheses after 0, 1, 2, ... tokens, and last after its end. Where the
+        search got stuck there are none."""
+        search = _Search(self, sentences, tokens, beam)
+        return [
+            [search.pool(number, n) if n <= shifts else [] for n in range(len(tokens[number]) + 1)]
+            for number, shifts in enumerate(search.run())
+        ]
+
+
+def _in_tiles(
+    readout: Callable[..., Tensor], context: Tensor, hidden: Tensor, drop: Dropout
+) -> Tensor:
+    """A tile's first layer stays in a core's cache, and all tiles share one kernel."""
+    tiles = zip(context.split(_TILE_ROWS), hidden.split(_TILE_ROWS), strict=True)
+    return torch.cat([readout(*tile, drop) for tile in tiles])
 
 
 class _Pool:
@@ -137,7 +163,8 @@ class _Search:
         self._stacks = Stacks(searcher.grammar) if searcher.grammar else None
         self._history = History()
 
-    def run(self) -> list[list[Derivation]]:
+    def run(self) -> list[int]:
+        """How many tokens of each sentence were shifted, with its end."""
         layout = Layout(np.ones_like(self._lengths), self._device)
         alive = self._initial(layout)
         shifts = np.zeros_like(self._lengths)
@@ -153,11 +180,12 @@ class _Search:
                 break
             layout = Layout(going, self._device)
             alive = self._shifted(members, held.row_in[layout.sentence, layout.rank])
-        trace = self._history.tracer()
-        return [
-            [Derivation(*found, finished=bool(count > length)) for found in trace(number, count)]
-            for number, (count, length) in enumerate(zip(shifts, self._lengths, strict=True))
-        ]
+        self._trace = self._history.tracer()
+        return [*shifts.tolist()]
+
+    def pool(self, sentence: int, shifts: int) -> list[Derivation]:
+        finished = bool(shifts > self._lengths[sentence])
+        return [Derivation(*found, finished) for found in self._trace(sentence, shifts)]
 
     def _initial(self, layout: Layout) -> _Hypotheses:
         rows = layout.sentence
