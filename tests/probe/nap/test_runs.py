@@ -11,17 +11,7 @@ from synprobe.probe.nap.search import Searcher
 from synprobe.probe.training.checkpoints import load_tensors
 from tests.support import read
 
-
-@pytest.fixture
-def nap(cli, sample_cache):
-    def run(*arguments, model="gpt2", as_json=True, **options):
-        fixed = ("probe", "--cache", sample_cache(model).path, "--precision", "float32")
-        finished = cli(*fixed, *arguments, *["--json"] * as_json, **options)
-        return json.loads(finished.out) if as_json else finished
-
-    return run
-
-
+TESTED = 25  # sentences
 QUICK = ("--strategy", "left-corner", "--epochs", 1, "--beam", 5)
 
 
@@ -36,7 +26,7 @@ def test_defaults_give_both_scores_beside_both_baselines(nap, cli, workspace):
     for record in found:
         assert (record["probe"], record["incremental"], record["dev"]) == ("nap", True, None)
         assert record["diagnostics"]["failure_rate"] == 0
-        assert len(read(Path(record["predictions"])).sentences) == 100
+        assert len(read(Path(record["predictions"])).sentences) == TESTED
         scored = json.loads(cli("score", record["gold"], record["predictions"], "--json").out)
         assert scored["F1"] == pytest.approx(record["test"])
     table = nap(*QUICK, as_json=False).out
@@ -52,7 +42,7 @@ def test_a_new_beam_or_layer_retrains_nothing_else(nap, monkeypatch):
     again = nap(*common, "--layer", 1, "--beam", 4)
     assert not trained
     assert again[0]["diagnostics"]["action_loss"] == first[0]["diagnostics"]["action_loss"]
-    both = nap(*common, "--layer", "1,2", "--beam", 4)
+    both = nap(*common, "--layer", "1,2", "--beam", 4, "--search", "all")
     assert len(trained) == 1
     assert [record["dev"] is not None for record in both] == [True, True, False]
 
@@ -82,7 +72,7 @@ def test_the_paper_recipe_filters_sentences_and_counts_failures(nap):
     )
     record = nap(*arguments, model="bert")[0]
     lines = Path(record["predictions"]).read_text().splitlines()
-    assert len(lines) == 100 - record["diagnostics"]["dropped_sentences"]["test"] < 100
+    assert len(lines) == TESTED - record["diagnostics"]["dropped_sentences"]["test"] < TESTED
     assert record["diagnostics"]["failure_rate"] == 100 * lines.count("(())") / len(lines) > 0
     table = nap(*arguments, model="bert", as_json=False).out
     assert all(text in table for text in ("non-incremental", "failed %", "2 seeds"))
@@ -92,12 +82,12 @@ def test_a_stuck_search_still_gives_a_tree_and_is_counted(nap, monkeypatch):
     monkeypatch.setattr(Searcher, "round_limits", lambda self, tokens: (1, 0))
     (record,) = nap(*QUICK, "--setup", "frz", "--score", "joint")
     assert record["diagnostics"]["repaired_tree_rate"] == 100
-    assert len(read(Path(record["predictions"])).sentences) == 100
+    assert len(read(Path(record["predictions"])).sentences) == TESTED
 
 
 def test_the_probe_learns_the_sample(nap):
     arguments = ("--strategy", "top-down", "--epochs", 8, "--setup", "frz", "--score", "joint")
-    assert nap(*arguments, "--beam", 30, model="bert")[0]["test"] > 50
+    assert nap(*arguments, "--batch-sentences", 8, "--beam", 30, model="bert")[0]["test"] > 50
 
 
 @pytest.mark.parametrize(
@@ -108,6 +98,8 @@ def test_the_probe_learns_the_sample(nap):
         (["--strategy", "top-down", "--score", "both"], "choose from joint, actions"),
         (["--strategy", "top-down", "--convention", "collins"], "needs word tags"),
         (["--test", "other.trees"], "holds its own splits"),
+        (["--strategy", "top-down", "--search", "none", "--beam", "5"], "do not apply"),
+        (["--search", "all"], "add --strategy"),
         (["--beam", "50"], "add --strategy"),
         (["--setup", "noise"], "add --strategy"),
     ],
