@@ -55,6 +55,11 @@ def test_a_model_objects_pooled_cache_with_natural_spacing(probed, tiny_model, w
     assert raw.tokens.ids.tolist() != split.tokens.ids.tolist()
 
 
+def test_a_workspaces_own_file_decodes_as_its_result(probed):
+    record = probed.record("nap")
+    assert load_probe(record["kept"]).trained.settings == load_probe(record).trained.settings
+
+
 def test_the_weights_and_scaling_give_the_predicted_tags(probed):
     probe = load_probe(probed.record("tags"), device="cpu")
     ((vectors, _),) = probe.inputs(SENTENCE)
@@ -167,6 +172,9 @@ def edit(*path, to):
         ("greedy", lambda t, _: t.pop("relation.weight"), "do not work together"),
         ("greedy", edit("origin", "features", "layer", to=None), "names no vectors"),
         ("greedy", edit("labels", "classes", "relation", 0, to=["-99999999"]), "reaches past"),
+        ("nap", edit("settings", "beam", to=10**12), "no kept probe"),
+        ("nap", edit("settings", "fit", "size", "lstm", to=60_000), "do not work together"),
+        ("nap", edit("labels", "longest_run", to=10**12), "do not work together"),
         ("rnd", edit("origin", "twin", to=[0.5] * 8), "cannot be drawn again"),
     ],
 )
