@@ -54,6 +54,9 @@ class _LargeOnMeta(TorchFunctionMode):
     """Even untouched, a large model's matrices can pass a limit on address space."""
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tensor = (kwargs or {}).get("tensor")
+        if tensor is not None and tensor.is_meta and func.__module__ == nn.init.__name__:
+            return tensor  # it would be slow to do nothing
         if func is torch.empty:
             shell = func(*args, **(kwargs or {}) | {"device": "meta"})
             if shell.numel() >= LARGE:

@@ -32,22 +32,46 @@ class ModelObject:
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractSpec:
+    """Which model to run over which treebank, and how. The fields are `extract`'s options.
+
+    Attributes:
+        model: A name on the Hugging Face Hub, a folder, or a `ModelObject`.
+        revision: A branch, tag or commit on the Hub.
+        treebank: A path or published name, or a `TreebankSpec`. By default the bundled sample.
+        setups: `frz` is the pretrained model, and `rnd` its twin with random weights.
+        layers: Such as `6`, `"0,6,12"`, `"4-8"`, `"last"` or `"all"`. 0 is the embeddings.
+        seeds: There is a twin for each.
+        backend: How arrays are stored. By default as in an existing cache, else zarr.
+        spacing: `spaced` puts a space between all words; `natural` is the text as written.
+        pool: Store a row for each word, made of its tokens so. By default rows are tokens, but
+            for a character model it is `first`.
+        precision: Of matrix products. `auto` is bfloat16 where the hardware has it.
+        device: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`.
+        device_map: Spread the model over GPUs: `auto`, or limits such as `0=20GB,1=20GB`.
+        batch_tokens: Tokens in a batch. By default they follow from the model and the device.
+        memory: A budget such as `4GB`, for the device or on a CPU for the process. By default
+            what is free. A model that does not fit is streamed.
+        nonce: Also make a cache of the test split with its content words swapped.
+        checkpoint: The name to remember it by. By default that of its revision or folder.
+        trust_remote_code: Run the Python code that comes with the model.
+    """
+
     model: str | ModelObject
     revision: str | None = None
     treebank: TreebankSpec | str | Path | None = None
     setups: Sequence[str] = CACHED_SETUPS
     layers: str | int = "all"
     seeds: Sequence[int] = (0,)
-    backend: Format | None = None  # by default that of an existing cache, else zarr
+    backend: Format | None = None
     spacing: Spacing = "auto"
-    pool: StoredPool | None = None  # by default none, but first for a character model
+    pool: StoredPool | None = None
     precision: Precision = "auto"
     device: str = "auto"
     device_map: str | None = None
     batch_tokens: int | None = None
-    memory: str | None = None  # of the device, or on a CPU of the process; by default what is free
-    nonce: bool = False  # also a cache of the test split with its content words swapped
-    checkpoint: str | None = None  # its name in the cache; by default its revision's or folder's
+    memory: str | None = None
+    nonce: bool = False
+    checkpoint: str | None = None
     trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
