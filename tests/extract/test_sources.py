@@ -143,6 +143,8 @@ def test_a_folders_digest_is_as_released_and_covers_what_changes_vectors(tmp_pat
 
 
 def test_no_kernel_is_fetched_or_kept(tiny_model, tmp_path, monkeypatch):
+    pytest.importorskip("kernels")
+
     def for_cuda_alone(*_, **__):
         raise RuntimeError("a kernel from the Hub")
 
@@ -150,7 +152,7 @@ def test_no_kernel_is_fetched_or_kept(tiny_model, tmp_path, monkeypatch):
     expected = states_of(model, tiny_model("llama"))
     attention = model.model.layers[0].self_attn
     for part in (model.model.norm, *getattr(attention, "_kernel_funcs", {}).values()):
-        part.forward = MethodType(for_cuda_alone, part)
+        monkeypatch.setitem(vars(part), "forward", MethodType(for_cuda_alone, part))
     model.model._use_kernels = True
     monkeypatch.setattr(transformers.modeling_utils, "kernelize", for_cuda_alone, raising=False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model("llama"))
