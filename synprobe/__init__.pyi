@@ -1,9 +1,12 @@
+from .behaviour.pairs import PairScores as PairScores
+from .behaviour.pairs import score_pairs as score_pairs
 from .errors import SynprobeError as SynprobeError
 from .parsing.kept_probe import KeptProbe as KeptProbe
 from .parsing.kept_probe import parse_sentences as parse_sentences
 from .parsing.loading import load_probe as load_probe
 from .parsing.loading import load_probes as load_probes
 from .parsing.parses import Parse as Parse
+from .parsing.word_surprisals import word_surprisals as word_surprisals
 from .probe.families import register_family as register_family
 from .probe.family import Family as Family
 from .probe.family import Prediction as Prediction
@@ -16,6 +19,8 @@ from .report.comparison import compare_results as compare_results
 from .report.page import write_report as write_report
 from .report.records import results_frame as results_frame
 from .report.treebank_summary import summarise_treebank as summarise_treebank
+from .specs.behaviour import PairSpec as PairSpec
+from .specs.behaviour import SurprisalSpec as SurprisalSpec
 from .specs.extraction import ExtractSpec as ExtractSpec
 from .specs.extraction import ModelObject as ModelObject
 from .specs.probing import ProbeSpec as ProbeSpec
@@ -23,6 +28,7 @@ from .specs.treebank import TreebankSpec as TreebankSpec
 from .store.cache import Cache as Cache
 from .store.copying import export_cache as export_cache
 from .store.copying import import_cache as import_cache
+from .store.pair_results import load_pair_results as load_pair_results
 from .store.parts import Part as Part
 from .store.removal import remove_cache as remove_cache
 from .store.result_exports import export_results as export_results

@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 import synprobe
-from synprobe.commands import cache, extract, parse, probe, results, sweep, trace, treebank
+from synprobe.commands import behaviour, cache, extract, parse, probe, results, sweep, trace, treebank
 from synprobe.stopping import ending_cleanly
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (extract, probe, parse, trace, sweep, results):
+for group in (extract, probe, parse, trace, behaviour, sweep, results):
     app.add_typer(group.app)
 app.add_typer(cache.app, name="cache")
 app.add_typer(treebank.app, name="treebank")

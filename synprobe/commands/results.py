@@ -50,13 +50,13 @@ def report(
     ] = False,
 ) -> None:
     """Write the results as one HTML page, with figures and tables for a paper beside it."""
-    from synprobe.store.result_selection import require_results
+    from synprobe.store.pair_results import require_any_results
 
     names = dict(pair.rpartition("=")[::2] for pair in name or ())
     if "" in (*names, *names.values()):
         raise SynprobeError("--name takes OLD=NEW, as in bert-base-multilingual-cased=mBERT")
     chosen = selection(context.params)
-    records = require_results(None, chosen, workspace=workspace, with_layerless=True)
+    records = require_any_results(chosen, workspace=workspace, with_layerless=True)
     print(
         synprobe.write_report(
             records, out=out, examples=examples, names=names, workspace=workspace, force=force
@@ -70,7 +70,9 @@ def results(
     context: typer.Context, as_json: options.Json = False, workspace: options.Workspace = None
 ) -> None:
     """List the stored results; or delete, export or import some."""
+    from synprobe.report.pair_tables import format_pair_list
     from synprobe.report.score_tables import format_result_list
+    from synprobe.store.pair_results import is_of_pairs, require_any_results
     from synprobe.store.result_selection import require_results
 
     chosen = selection(context.params)
@@ -78,13 +80,18 @@ def results(
         if chosen or as_json or workspace:
             raise SynprobeError(f"give the options after `results {command}`")
         return
-    records = synprobe.load_results(workspace, **chosen)
+    if on_pairs := synprobe.load_pair_results(workspace, **chosen):
+        records = require_any_results(chosen, workspace=workspace)
+    else:
+        records = synprobe.load_results(workspace, **chosen)
     for key in () if records else chosen.keys() & {"model", "treebank"}:
         require_results(None, {key: chosen[key]}, workspace=workspace)
     if as_json:
         print(json.dumps(records, indent=1))
-    else:
-        print(format_result_list(records) if records else "There are no such results.")
+        return
+    of_probes = [record for record in records if not is_of_pairs(record)]
+    tables = [of_probes and format_result_list(of_probes), on_pairs and format_pair_list(on_pairs)]
+    print(*filter(None, tables if records else ["There are no such results."]), sep="\n\n")
 
 
 @results_app.command()

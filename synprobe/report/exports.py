@@ -39,11 +39,11 @@ def as_csv(table: Table) -> str:
             lines[-1] += cell if isinstance(cell, tuple) else [cell] * (1 + is_wide)
         lines[-1].append(note)
     text = io.StringIO()
-    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    csv.writer(text).writerows(map(inert, line) for line in lines)
     return text.getvalue()
 
 
-def _inert(cell: Cell) -> Cell:
+def inert(cell: Cell) -> Cell:
     """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
     if isinstance(cell, Bound):
         return f"<{cell:g}"

@@ -11,13 +11,14 @@ from synprobe.report.drawing import Picture, figure_style
 from synprobe.report.examples import examples_of
 from synprobe.report.exports import as_csv, latex_text
 from synprobe.report.page_files import check_report, write_report_files
+from synprobe.report.pair_section import pair_section
+from synprobe.report.pair_tables import labelled_apart
 from synprobe.report.sections import sections
 from synprobe.report.series import series_of
 from synprobe.report.table import Table
 from synprobe.report.tree_svg import as_svg
 from synprobe.store.files import slug
-from synprobe.store.result_descriptions import labelled
-from synprobe.store.result_selection import require_results
+from synprobe.store.pair_results import require_any_results
 from synprobe.store.results import Record
 from synprobe.store.workspace import Workspace
 
@@ -37,15 +38,18 @@ def write_report(
     or if they are the bundled sample's. `names` gives models, treebanks and probes, as `results`
     lists them, other names to be shown by. `force` also replaces files of the user's."""
     space = Workspace(workspace)
-    records = require_results(None, {}, workspace=workspace) if records is None else records
+    records = require_any_results({}, workspace=workspace) if records is None else records
     if not records:
         raise SynprobeError(f"there are no results to report in {space.root}; run `synprobe probe`")
     path = Path(out) if out else space.root / "report.html"
     folder = check_report(path, force=force)
-    records = labelled({record["result"]: record for record in records}.values(), names)
-    every = series_of(records)
+    distinct = {record["result"]: record for record in records}.values()
+    of_probes, on_pairs = labelled_apart(distinct, names or {})
+    records, every = of_probes + on_pairs, series_of(of_probes)
     with figure_style():
-        parts = sections(records, every)
+        parts = sections(of_probes, every)
+        if on_pairs:
+            parts.insert(1, pair_section(on_pairs, every))
     named = _named(item for section in parts for item in section.items)
     templates = _templates()
     page = templates.get_template("report.html").render(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from synprobe.errors import SynprobeError
+from synprobe.store.pair_results import is_of_pairs, pair_file, require_any_results
 from synprobe.store.result_descriptions import grouped_by
 from synprobe.store.result_selection import Given, ambiguity, require_results
 from synprobe.store.results import DamagedResultError, Record, ResultStore, read_result
@@ -33,6 +34,9 @@ def remove_results(
     doomed = [] if results else _selected(selection, space)
     paths: list[Path] = []
     for given in results:
+        if of_pairs := pair_file(given, space):
+            paths.append(of_pairs)
+            continue
         if damaged := _damaged_files(given, space):
             paths += damaged
             continue
@@ -54,14 +58,16 @@ def remove_results(
 
 def files_of(records: Iterable[Record]) -> list[Path]:
     parts = ("result", "predictions", "gold", "kept")
-    return list(dict.fromkeys(Path(r[part]) for r in records for part in parts if r[part]))
+    return list(dict.fromkeys(Path(r[part]) for r in records for part in parts if r.get(part)))
 
 
 def _selected(selection: dict[str, Any], space: Workspace) -> list[Record]:
-    found = require_results(None, selection, workspace=space.root)
+    found = require_any_results(selection, workspace=space.root)
     # A name that two things share may list both, but must not delete both.
     for key, content in (("model", "revision"), ("treebank", "treebank_source")):
         if selection.get(key) is not None and _has_namesakes(found, key, content):
+            if any(map(is_of_pairs, found)):
+                raise SynprobeError(f"several models are named {selection[key]}; give a folder")
             raise ambiguity(found, f"{key}={selection[key]}")
     return found
 

@@ -222,16 +222,17 @@ def _selected(
             caches = _caches_of(as_treebank_spec(value), records, space)
             found = [r for r in found if r["settings"].get("test_cache") in caches]
         elif key == "name":
-            found = _named(found, _values(value))
+            found = _named(found, wanted_values(value))
         elif key != "layer":
             if records and not any(_at_key(record, key) for record in records):
                 raise SynprobeError(f"no result has a field or setting named {key!r}")
-            found = [r for r in found if {*_at_key(r, key)} & {*_values(value)}]
+            found = [r for r in found if {*_at_key(r, key)} & {*wanted_values(value)}]
     # Last, since the best layer is the best of those that are left.
     return _at_layers(found, wanted["layer"], with_layerless) if "layer" in wanted else found
 
 
-def _values(value: Any) -> list[str]:
+def wanted_values(value: Any) -> list[str]:
+    """What a selection asks of one key, in words."""
     several = value.split(",") if isinstance(value, str) else value
     if not isinstance(several, list | tuple | set | range):
         several = [several]
@@ -257,8 +258,8 @@ def _named(records: list[Record], starts: Sequence[str]) -> list[Record]:
     return found
 
 
-def _at_layers(records: list[Record], layers: Any, with_layerless: bool) -> list[Record]:
-    items = _values(layers)
+def layer_spans(items: Sequence[str]) -> list[range]:
+    """Of those items that give layers by number."""
     spans = []
     for item in items:
         if match := re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}|last))?", item):
@@ -266,6 +267,12 @@ def _at_layers(records: list[Record], layers: Any, with_layerless: bool) -> list
             spans.append(range(int(match[1]), last + 1))
         elif item not in ("all", "last", "best", "none"):
             raise SynprobeError(f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, last or best")
+    return spans
+
+
+def _at_layers(records: list[Record], layers: Any, with_layerless: bool) -> list[Record]:
+    items = wanted_values(layers)
+    spans = layer_spans(items)
     found = []
     for group in grouped_by(records, lambda record: [conditions(record), record["setup"]]):
         at = {seeds[0]["layer"]: Seeds(seeds) for seeds in grouped_by(group, lambda r: r["layer"])}

@@ -1,4 +1,4 @@
-"""Open treebanks by name, downloaded once from their makers' repositories."""
+"""Open treebanks and minimal pairs by name, downloaded once from their makers' repositories."""
 
 import os
 import re
@@ -31,6 +31,19 @@ class _Release:
     layout: Layout | None = None  # if it lists its splits
 
 
+_PAIR_SETS = {
+    "blimp": _Release(
+        name="blimp@master", repository="alexwarstadt/blimp", tag="master", files=r"data/\w+\.jsonl"
+    ),
+    "syntaxgym": _Release(
+        name="syntaxgym@HEAD",
+        repository="cpllab/syntactic-generalization",
+        tag="HEAD",
+        files=r"test_suites/json/[\w-]+\.json",
+    ),
+}
+
+
 def is_published_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
@@ -40,14 +53,23 @@ def published_folder(given: str | Path) -> Path:
     match = _NAME.fullmatch(str(given))
     if match is None or Path(given).exists():
         return Path(given)
+    return _fetched(_release(match[1], match[2]))
+
+
+def published_pairs(given: str | Path) -> Path:
+    """Likewise, the folder of `blimp` or `syntaxgym`."""
+    release = _PAIR_SETS.get(str(given))
+    return Path(given) if release is None or Path(given).exists() else _fetched(release)
+
+
+def _fetched(release: _Release) -> Path:
     import filelock
     import pooch
 
-    release = _release(match[1], match[2])
     root = Path(os.environ.get(FOLDER_VARIABLE) or pooch.os_cache("synprobe") / "treebanks")
     folder = root.absolute() / release.name
     if not folder.exists():
-        _require_listed_splits(match[1], match[2])
+        _require_listed_splits(*release.name.split("@"))
         root.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(root / f".{release.name}.lock"):
             if not folder.exists():
@@ -56,8 +78,8 @@ def published_folder(given: str | Path) -> Path:
     return folder
 
 
-def _require_listed_splits(name: str, version: str | None) -> None:
-    major = re.match(r"\d+", version or "")
+def _require_listed_splits(name: str, version: str) -> None:
+    major = re.match(r"\d+", version)
     if major and int(major[0]) < (first := _FIRST_WITH_SPLITS.get(name, 0)):
         raise SynprobeError(
             f"{name}@{version} does not list its splits; name release {first} or a later one, or "
