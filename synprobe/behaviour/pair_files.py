@@ -1,6 +1,7 @@
 """Reading minimal pairs: BLiMP's files, MultiBLiMP's, SyntaxGym's suites and users' tables."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -52,8 +53,11 @@ def read_pairs(given: str | Path, *, columns: Sequence[str] = (), charset: str) 
         if (twin := seen.setdefault(content, file)) != file:
             raise SynprobeError(f"{file} is a copy of {twin}; take one of them away")
         items += found
-    name = path.resolve().name if path.is_dir() else path.stem
-    return PairSet(printable(name if Path(given).exists() else str(given)), items)
+    # The folder of a published set has its release after an @.
+    name = (
+        Path(os.path.normpath(path.absolute())).name.split("@")[0] if path.is_dir() else path.stem
+    )
+    return PairSet(printable(name), items)
 
 
 def _json_items(path: Path, charset: str) -> list[Item]:

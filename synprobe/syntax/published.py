@@ -56,10 +56,10 @@ def published_folder(given: str | Path) -> Path:
     return _fetched(_release(match[1], match[2]))
 
 
-def published_pairs(given: str | Path) -> Path:
-    """Likewise, the folder of `blimp` or `syntaxgym`."""
-    release = _PAIR_SETS.get(str(given))
-    return Path(given) if release is None or Path(given).exists() else _fetched(release)
+def published_pairs(given: str | Path, path: Path | None = None) -> Path:
+    """Likewise, the folder of `blimp` or `syntaxgym`. `path` is where `given` would be."""
+    release, path = _PAIR_SETS.get(str(given)), path or Path(given)
+    return path if release is None or path.exists() else _fetched(release)
 
 
 def _fetched(release: _Release) -> Path:
