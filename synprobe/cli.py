@@ -6,7 +6,17 @@ import typer
 from typer import Option
 
 import synprobe
-from synprobe.commands import behaviour, cache, extract, parse, probe, results, sweep, trace, treebank
+from synprobe.commands import (
+    behaviour,
+    cache,
+    extract,
+    parse,
+    probe,
+    results,
+    sweep,
+    trace,
+    treebank,
+)
 from synprobe.stopping import ending_cleanly
 
 app = typer.Typer(

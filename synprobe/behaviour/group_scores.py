@@ -76,6 +76,5 @@ def wilson_interval(percent: float, count: int) -> Interval:
     share, pull = percent / 100, _Z**2 / count
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return max(min(100 * (centre - reach), percent), 0), min(
-        max(100 * (centre + reach), percent), 100
-    )
+    low, high = 100 * (centre - reach), 100 * (centre + reach)
+    return 0.0 if percent == 0 else low, 100.0 if percent == 100 else high

@@ -15,7 +15,7 @@ _CLINGING = (",", ".", ";", ":", "?", "!")
 
 
 def outcomes(
-    items: Sequence[Item], model: LanguageModel, edits: Sequence[Edit] = ()
+    items: Sequence[Item], model: LanguageModel, edits: Sequence[Edit], start_token: bool
 ) -> list[Outcome]:
     """Of the intact model, then under each edit."""
     texts = [text_in(item, regions) for item in items for regions in item.sentences.values()]
@@ -39,7 +39,8 @@ def outcomes(
                 word += len(content.split())
                 stop = first + int(alignment.words[word - 1, 2]) if content else start
                 spans[-1][Region(name, number)], start = slice(start, stop), stop
-    return [_judged(items, spans, bits.tolist()) for bits in model.surprisals(texts, split, edits)]
+    every = model.surprisals(texts, split, edits, start_token=start_token)
+    return [_judged(items, spans, bits.tolist()) for bits in every]
 
 
 def text_in(item: Item, regions: Regions) -> Text:

@@ -129,6 +129,7 @@ def planned_runs(
         base=model.base,
         head=head,
         pairs_digest=pair_set.digest,
+        start_token=spec.start_token,
         precision=precision,
         algorithm=ALGORITHM,
     )
@@ -215,7 +216,7 @@ def _computed(
         for layer, erasers in fitted
         for apply in (erasers.eraser, erasers.control)
     ]
-    before, *after = outcomes(pair_set.items, model, edits)
+    before, *after = outcomes(pair_set.items, model, edits, spec.start_token)
     before = stored.outcomes["intact"] if stored else before
 
     def result(

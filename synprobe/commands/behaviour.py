@@ -115,6 +115,9 @@ def pairs(
     columns: Annotated[
         str | None, _option(_TABLES, "GOOD,BAD or GOOD,BAD,GROUP. Default: by their names.")
     ] = None,
+    start_token: Annotated[
+        bool, Option(help="Without it, a causal model's first token is given, and not scored.")
+    ] = PairSpec.start_token,
     erase: Annotated[
         str | None,
         _option(_ERASURE, "upos, xpos, a feature (feats:Number), or a part (2-planar:relation)."),

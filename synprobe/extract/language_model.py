@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -73,22 +74,33 @@ class LanguageModel:
         return split
 
     def surprisals(
-        self, texts: Sequence[Text], split: TokenisedSplit, edits: Sequence[Edit] = ()
+        self,
+        texts: Sequence[Text],
+        split: TokenisedSplit,
+        edits: Sequence[Edit] = (),
+        *,
+        start_token: bool = True,
     ) -> NDArray[np.float64]:
-        """[1 + edits, tokens], in bits. Texts with the same tokens get the very same values."""
+        """[1 + edits, tokens], in bits. Texts with the same tokens get the very same values.
+        Without the `start_token`, a text's first token is given, and takes no bits."""
+        if not (start_token or (self.info.causal and split.alignment.token_counts.min() > 1)):
+            raise ModelError("--no-start-token needs a causal model, and texts of several tokens")
         every = [tuple(ids) for ids in _token_lists(split)]
         first: dict[tuple[int, ...], int] = {}
         places = [first.setdefault(ids, number) for number, ids in enumerate(every)]
         distinct = [[*ids] for ids in first]
         if self.info.causal:
-            inputs = causal_inputs(distinct, self.info, self.shortcuts.tree_tokens)
+            frame = self.info if start_token else msgspec.structs.replace(self.info, prefix_ids=())
+            inputs = causal_inputs(distinct, frame, self.shortcuts.tree_tokens)
         else:
             words = [self._word_numbers(texts[n], split, n) for n in first.values()]
             inputs = masked_inputs(distinct, words, self.info, self._mask_id())
         counts = split.alignment.token_counts
         ends = (counts * (np.arange(len(counts)) == places)).cumsum()
         tokens = joined_ranges(ends[places] - counts, counts)
-        return self._bits(inputs, edits, None)[:, tokens, 0]
+        bits = self._bits(inputs, edits, None)[:, tokens, 0]
+        bits[:, split.alignment.first_tokens] *= start_token
+        return bits
 
     def surprisals_and_boundaries(
         self, split: TokenisedSplit

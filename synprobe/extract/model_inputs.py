@@ -112,7 +112,7 @@ def causal_inputs(texts: Sequence[list[int]], model: ModelInfo, tree_tokens: int
         depths=_flat(depths),
         trees=len(ids) - plain,
         asked=_sizes(places),
-        places=_flat(places),
+        places=_flat(places).clip(min=0),  # with no prefix, nothing stands before a first token
         targets=_flat([targets]),
         answers=_flat(answers),
     )

@@ -109,7 +109,9 @@ def _against_probes(intact: Sequence[Record], every: Sequence[Series]) -> Iterat
         return [series.treebank, series.probe, apart_from(series, "cache", "pool", "precision")]
 
     frozen = [s for s in every if s.lead == "frz" and s.first["unit"] == "word"]
-    for of_set in grouped_by(intact, lambda record: record["pairs_digest"]):
+    for of_set in grouped_by(
+        intact, lambda record: [record["pairs_digest"], record["start_token"]]
+    ):
         behaviour = {record["revision"]: record for record in of_set}
         for alike in grouped_by((s for s in frozen if s.first["revision"] in behaviour), probe):
             if len({series.first["revision"] for series in alike}) > 1:

@@ -30,7 +30,10 @@ def labelled_pairs(records: Iterable[Record]) -> list[Record]:
         r
         | {"model_label": models[model_of(r).full_name, r["revision"]]}
         | {"pairs_label": sets[r["pair_set"], r["pairs_digest"]]}
-        | {"variant": f", {r['precision']}" * has_several}
+        | {
+            "variant": f", {r['precision']}" * has_several
+            + ", no start token" * (not r["start_token"])
+        }
         for r in records
     ]
 
@@ -145,7 +148,8 @@ def format_pair_list(records: Sequence[Record]) -> str:
     """What `results` prints."""
     rows = (
         {"name": r["name"], "model": r["model_label"], "pairs": r["pairs_label"]}
-        | {"precision": r["precision"], "erasure": r["erase"] and erasure_of(r)}
+        | {"run": r["precision"] + ", no start token" * (not r["start_token"])}
+        | {"erasure": r["erase"] and erasure_of(r)}
         | {"layer": r["layer"], **{key: r["overall"][0][key] for key in ("accuracy", "change")}}
         | {"date (UTC)": date_of(r)}
         for r in labelled_pairs(records)

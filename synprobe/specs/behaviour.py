@@ -66,6 +66,7 @@ class PairSpec(LanguageModelSpec):
 
     pairs: str | Path  # a file, a folder, blimp or syntaxgym
     columns: Sequence[str] = ()  # of a table: the good sentence, the bad one, and any group
+    start_token: bool = True  # without it, a causal model's first token is given, and not scored
     erase: str | None = None  # upos, xpos, feats, feats:NAME, or ENCODING:PART
     layers: str | int | None = None  # by default all that the cache holds
     among: Sequence[str] = ()  # the eraser is fitted on words of these UPOS; by default on all
@@ -80,5 +81,7 @@ class PairSpec(LanguageModelSpec):
             raise SynprobeError("among is a list of parts of speech")
         require_choice("pooling", self.pool or "last", get_args(Pool))
         require_seeds([self.seed])
+        if self.erase and not self.start_token:
+            raise SynprobeError("--erase needs the start token, as the cache's vectors had it")
         if not self.erase and (self.layers is not None or self.among or self.pool or self.seed):
             raise SynprobeError("--layer, --among, --pool and --seed go with --erase")

@@ -40,6 +40,7 @@ class PairRun(Struct, kw_only=True, frozen=True):
     base: str | None  # of the model under an adapter
     head: str | None = None  # the digest of a head that the revision does not cover
     pairs_digest: str
+    start_token: bool
     precision: str
     algorithm: int
     erasure: Erasure | None = None

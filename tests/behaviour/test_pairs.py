@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from synprobe.hardware import Hardware
 from synprobe.store.pair_results import Erasure
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tags import format_tags, tags_of
-from tests.behaviour.reference import build_language_model, loaded, token_bits
+from tests.behaviour.reference import build_language_model, loaded, log2_rows, token_bits
 from tests.support import written
 
 WORDS = [s.words[:4] for s in sample_treebank().splits["test"][:23]]
@@ -67,6 +68,16 @@ def test_a_pair_is_right_if_the_good_sentence_is_likelier(kind, path, tiny_lm, c
     assert [few[field] for field in fields] == ["few", 3, None, "intact", None, 1]
     bits = [b for good, _ in PAIRS[-3:] for b in token_bits(model, good)]
     assert few["loss"] == pytest.approx(np.mean(bits), abs=1e-3)
+
+
+def test_without_the_start_token_the_first_one_is_given(path, tiny_lm):
+    spec = PairSpec(model=tiny_lm("gpt2"), pairs=path, precision="float32")
+    model, tokenizer = loaded(spec.model)
+    synprobe.score_pairs(spec)
+    for row in [*synprobe.score_pairs(replace(spec, start_token=False)).each_pair()][::6]:
+        ids = tokenizer(row["good"])["input_ids"]
+        expected = log2_rows(model, ids)[range(len(ids) - 1), ids[1:]].sum().item()
+        assert row["good_score"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_suite_compares_the_regions_that_it_names(tiny_lm, tmp_path):
