@@ -18,6 +18,7 @@ RATIOS = (
     "evidence",
     "finetuning",
     "nap",
+    "pairs",
     "streaming",
     "start_up",
 )

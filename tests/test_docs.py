@@ -13,6 +13,7 @@ import pytest
 
 from synprobe.probe.nap import settings as specs
 from synprobe.syntax.sample import sample_treebank
+from synprobe.syntax.tags import format_tags
 from synprobe.syntax.tree_files import format_trees
 from tests import tiny_models
 from tests.support import written
@@ -52,6 +53,14 @@ def stand_ins(tmp_path_factory):
             written(folder / name, split + suffix, text)
     written(folder, "dev.conllu", (folder / "my-copy/dev.conllu").read_text())
     written(folder, "sentences.txt", "The dog barks.\nCats sleep.\n")
+    for split, sentences in sample_treebank().splits.items():
+        numbers = ({"feats:Number": [f"N{len(w) % 2}" for w in s.words]} for s in sentences)
+        text = "".join(map(format_tags, sentences[:12], numbers))
+        written(folder, f"UD_English-EWT@2.16/{split}.conllu", text)
+    for name in ("blimp/pairs.csv", "syntaxgym/pairs.csv", "my-pairs.csv"):
+        written(folder, name, "good,bad\nCats sleep.,Cats sleeps.\n")
+    times = "word\tzone\titem\tmeanItemRT\nIf\t1\t1\t300\nA\t1\t2\t310\nyou\t2\t1\t320\n"
+    written(folder, "naturalstories_RTS/processed_wordinfo.tsv", times)
     return folder
 
 

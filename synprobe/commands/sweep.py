@@ -44,9 +44,8 @@ def sweep(
         trust_remote_code=trust_remote_code,
     )
     print(format_plan(done) if dry_run else format_outcome(done))
-    if done.records and not dry_run:
-        print(
-            synprobe.write_report(done.records, out=done.folder / "report.html", examples=examples)
-        )
+    records = done.records + done.pair_results
+    if records and not dry_run:
+        print(synprobe.write_report(records, out=done.folder / "report.html", examples=examples))
     if done.failures:
         raise SynprobeError(format_failures(done))

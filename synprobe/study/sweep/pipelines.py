@@ -16,6 +16,7 @@ from synprobe.store.results import Record, ResultStore, as_record
 from synprobe.store.shards import listed_arrays
 from synprobe.store.workspace import Workspace, short_name
 from synprobe.study.plan import plan_tasks
+from synprobe.study.sweep.pair_runs import PairRuns, with_erased_layers
 from synprobe.study.sweep.place import Place
 from synprobe.study.sweep.work import Delete, Extract, Probe, Work
 from synprobe.study.tasks import Task, chosen_decodings
@@ -39,6 +40,7 @@ class Pipeline:
         self._outline = outline
         self._workspace = workspace
         self._store = ResultStore(workspace.results_folder)
+        self.pairs = PairRuns(spec, outline, workspace)
         self._wanted: dict[str, tuple[ProbeSpec, Task]] = {}
         self._choices: list[tuple[ProbeSpec, list[Task]]] = []  # each awaits the best of its layers
 
@@ -78,7 +80,8 @@ class Pipeline:
         )
         progress = [
             (
-                sum(self._store.path(t.run).exists() for _, t in self._tasks(place, m)),
+                sum(self._store.path(t.run).exists() for _, t in self._tasks(place, m))
+                + self.pairs.done(m),
                 bool(listed_arrays(path)),
             )
             for m, path in zip(place.candidates, place.paths(), strict=True)
@@ -98,7 +101,8 @@ class Pipeline:
         return [as_record(result, self._store.path(result.run)) for result in found if result]
 
     def run_count(self) -> int:
-        return len(self._wanted) + sum(_runs_of_one_layer(tasks) for _, tasks in self._choices)
+        chosen = sum(_runs_of_one_layer(tasks) for _, tasks in self._choices)
+        return len(self._wanted) + chosen + len(self.pairs.runs(self._outline))
 
     def plan(self, *, shards: int, delete: bool) -> "CachePlan":
         place = self.place()
@@ -106,9 +110,11 @@ class Pipeline:
         missing = [task for job in (*probes, *decodings) for task in job.tasks]
         to_do = sum(len(job.tasks) for job in probes)
         to_do += sum(_runs_of_one_layer(job.tasks) for job in decodings)
+        pairs = list(self.pairs.jobs(place, self.name))
+        to_do += sum(len(job.runs) for job in pairs)
         cache = place.cache()
         held = cache.manifest.arrays if cache else {}
-        layers = _layers_for(missing)
+        layers = with_erased_layers(_layers_for(missing), pairs)
         if missing and not (layers or cache):  # noise and ftd read no vectors, but need a cache
             layers = {"frz": [0]}
         needed = self._outline.planned_arrays(layers)
@@ -120,7 +126,7 @@ class Pipeline:
             parts = [f"{number}/{shards}" for number in range(1, shards + 1) if shards > 1]
             shared = [replace(whole, name=f"{whole.name}, shard {s}", shard=s) for s in parts]
             stages += [Stage(kind="extract", jobs=shared), Stage(kind="extract", jobs=[whole])]
-        stages += [Stage(kind="probe", jobs=probes), Stage(kind="probe", jobs=decodings)]
+        stages += [Stage(kind="probe", jobs=probes), Stage(kind="probe", jobs=[*decodings, *pairs])]
         if delete and ((lacking and cache is None) or (cache and claimants(cache.path))):
             deletion = Delete(name=f"delete {self.name}", place=place)
             stages.append(Stage(kind="delete", jobs=[deletion]))

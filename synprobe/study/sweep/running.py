@@ -34,6 +34,7 @@ class Sweep:
     free_disk: int
     failures: list[Failure]
     records: list[Record]
+    pair_results: list[Record]
 
 
 def run_sweep(
@@ -89,6 +90,7 @@ def run_sweep(
         free_disk=free,
         failures=failures,
         records=[record for pipeline in pipelines for record in pipeline.records()],
+        pair_results=[record for p in pipelines for record in p.pairs.records(p.place())],
     )
 
 
@@ -108,9 +110,9 @@ def _pipelines(
     for cell in sorted(study.cells, key=lambda cell: treebanks.index(cell.treebank)):
         try:
             spec, outline = outlines.of(cell.extract, cell.treebank)
-            pipelines.setdefault(outline.identity, Pipeline(spec, outline, workspace, sweep)).add(
-                cell.probe
-            )
+            pipelines.setdefault(outline.identity, Pipeline(spec, outline, workspace, sweep))
+            pipelines[outline.identity].add(cell.probe)
+            pipelines[outline.identity].pairs.add(cell.pairs)
         except (SynprobeError, OSError) as error:
             failures.append(Failure(job=f"plan {_name(cell)}", reason=str(error)))
     return list(pipelines.values()), list(dict.fromkeys(failures))

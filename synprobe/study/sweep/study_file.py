@@ -18,6 +18,7 @@ from synprobe.specs.treebank import TreebankSpec
 from synprobe.specs.values import select_layers
 from synprobe.store.files import slug
 from synprobe.store.shards import MAX_SHARDS
+from synprobe.study.sweep.pair_runs import PairFiles, PairsAsked
 from synprobe.study.sweep.patterns import matching_paths, matching_revisions
 from synprobe.syntax.folders import treebanks_in
 from synprobe.syntax.published import is_published_name
@@ -42,6 +43,8 @@ class _Grid(Struct, kw_only=True):
     treebanks: _Entries
     recipes: _Names | None = None
     max_sentences: int | None = None  # for each treebank that gives none of its own
+    pairs: _Names | None = None
+    erase: _Names | None = None
     # The rest are ProbeSpec's, whose defaults hold.
     layers: str | int | _Numbers | None = None
     setups: _Names | None = None
@@ -127,6 +130,7 @@ class Cell:
     extract: ExtractSpec
     treebank: TreebankSpec
     probe: ProbeSpec
+    pairs: list[PairsAsked]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,17 +164,20 @@ def _study(document: _Table, path: Path, trust_remote_code: bool) -> Study:
     extraction = _checked(top.extract, _Extraction, "[extract]")
     common: _Table = _given(top, ProbeSpec) | {"trust_remote_code": trust_remote_code}
     folder = path.absolute().parent
-    cells = []
+    cells, pair_files = [], PairFiles(folder)
     for number, table in enumerate(top.grid or [{}] if isinstance(top.grid, list) else [top.grid]):
         grid = _checked(shared | table, _Grid, f"grid {number + 1}")
         probes = _probe_specs(grid, common)
+        pairs = pair_files.asked(grid.pairs or (), grid.erase or (), probes[0].layers)
         models = [model for entry in grid.models for model in _models(entry, folder)]
         treebanks = [
             t for entry in grid.treebanks for t in _treebanks(entry, folder, grid.max_sentences)
         ]
         for treebank, model in product(treebanks, models):
             extract = ExtractSpec(**model | _given(extraction, ExtractSpec) | common)
-            cells += [Cell(extract=extract, treebank=treebank, probe=spec) for spec in probes]
+            cells += [
+                Cell(extract=extract, treebank=treebank, probe=spec, pairs=pairs) for spec in probes
+            ]
     stages: dict[str, _Table] = {"extract": {}, "probe": {}, "delete": _DELETING}
     for_all = {key: value for key, value in top.slurm.items() if key not in stages}
     _checked(top.slurm, Resources, "[slurm]", also=tuple(stages))

@@ -21,7 +21,8 @@ def format_plan(sweep: Sweep) -> str:
 
 def format_outcome(sweep: Sweep) -> str:
     runs, before = (sum(getattr(p, key) for p in sweep.plans) for key in ("runs", "runs_done"))
-    return f"{len(sweep.records):,} of {runs:,} runs have results; {before:,} had them before."
+    done = len(sweep.records) + len(sweep.pair_results)
+    return f"{done:,} of {runs:,} runs have results; {before:,} had them before."
 
 
 def format_failures(sweep: Sweep) -> str:
