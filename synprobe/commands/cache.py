@@ -55,8 +55,8 @@ def ls(as_json: options.Json = False, workspace: options.Workspace = None) -> No
             rows.append(
                 [
                     entry["name"],
-                    entry["model"],
-                    entry["treebank"],
+                    entry["model_label"],
+                    entry["treebank_label"],
                     holds,
                     format_size(entry["bytes"]),
                 ]

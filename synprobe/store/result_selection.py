@@ -131,6 +131,9 @@ def select_results(
             wanted |= terms
             for word in words:
                 wanted[_field_with(word, records)] = word
+        # A baseline stands beside the layers that were asked for, and never in their place.
+        if "layer" in wanted and not wanted.keys() & {"setup", "name"}:
+            with_layerless = with_layerless and bool(_selected(records, wanted, space, False))
     return in_natural_order(_selected(records, wanted, space, with_layerless))
 
 

@@ -158,16 +158,22 @@ class Workspace:
         # Without its treebank a cache opens only with the right one, and says what differs.
         return matched or [cache for cache in caches if not cache.manifest.holds_treebank]
 
-    def _list(self, caches: Sequence[Cache]) -> str:
+    def labels_of(self, caches: Sequence[Cache]) -> list[tuple[str, str]]:
+        """Each one's model and treebank, with names that clash told apart."""
         manifests = [cache.manifest for cache in caches]
         models = [(_model_of(m).full_name, m.model.revision) for m in manifests]
         model_labels = labels(models, self.names.of("model"))
         treebanks = [(m.treebank.name, m.treebank.source or "") for m in manifests]
         treebank_labels = labels((t for t in treebanks if t[1]), self.names.of("treebank"))
+        return [
+            (model_labels[model], treebank_labels.get(treebank, treebank[0]))
+            for model, treebank in zip(models, treebanks, strict=True)
+        ]
+
+    def _list(self, caches: Sequence[Cache]) -> str:
         return "".join(
-            f"\n  {cache.path.name}  "
-            f"({model_labels[model]} on {treebank_labels.get(treebank, treebank[0])})"
-            for cache, model, treebank in zip(caches, models, treebanks, strict=True)
+            f"\n  {cache.path.name}  ({model} on {treebank})"
+            for cache, (model, treebank) in zip(caches, self.labels_of(caches), strict=True)
         )
 
 
@@ -192,15 +198,18 @@ def open_cache(
 
 def list_caches(workspace: str | Path | None = None) -> list[dict[str, Any]]:
     """Each cache of the workspace, as `cache ls --json` prints it: also the unfinished ones."""
-    entries = []
-    for path in Workspace(workspace).cache_folders():
-        entry = {"name": path.name, "path": str(path), "state": "unfinished"}
+    space, entries, finished = Workspace(workspace), [], {}
+    for number, path in enumerate(space.cache_folders()):
+        entries.append({"name": path.name, "path": str(path), "state": "unfinished"})
         if path.suffix != UNFINISHED_SUFFIX:
             try:
-                entry |= {"state": "finished", **summarise(Cache(path).manifest)}
+                finished[number] = Cache(path)
             except CacheError:
-                entry["state"] = "unreadable"
-        entries.append(entry)
+                entries[number]["state"] = "unreadable"
+    told_apart = space.labels_of([*finished.values()])
+    for (number, cache), (model, treebank) in zip(finished.items(), told_apart, strict=True):
+        entries[number] |= {"state": "finished", **summarise(cache.manifest)}
+        entries[number] |= {"model_label": model, "treebank_label": treebank}
     return entries
 
 

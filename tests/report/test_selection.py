@@ -169,3 +169,8 @@ def test_a_kind_of_tag_names_and_selects_its_results(workspace):
     for tags in ("upos", "feats:Number"):
         store_result(workspace, probe="tags", settings={"tags": tags})
     assert find_result("feats:Number,frz")["name"].startswith("feats-Number-frz-layer1-")
+
+
+def test_a_baseline_never_stands_in_for_a_layer_that_was_not_probed(grid, cli):
+    assert "no result fits" in cli("compare", "layer=1", "layer=7", fails=True).error
+    assert "lookup" in cli("compare", "frz", "lookup", "--layer", 1).out
