@@ -14,15 +14,26 @@ from functools import cache
 import pytest
 import torch
 
-from synprobe import ExtractSpec, ProbeSpec, TreebankSpec, extract_features, run_probes
+from synprobe import (
+    ExtractSpec,
+    PairSpec,
+    ProbeSpec,
+    SurprisalSpec,
+    TreebankSpec,
+    extract_features,
+    run_probes,
+    score_pairs,
+    word_surprisals,
+)
 from synprobe.hardware import Hardware
 from synprobe.probe.families import FAMILIES
 from synprobe.probe.nap.search import Beam
 from synprobe.probe.training.convergence import Convergence
 from synprobe.probe.training.logistic import fit_layers
+from tests.behaviour.reference import build_language_model
 from tests.probe.nap.test_search import gold_batch, probe, sentence
 from tests.probe.planted import planted_problem
-from tests.support import relative_error
+from tests.support import relative_error, written
 from tests.tiny_models import build
 
 STANDIN = sys.modules.get("tests.device.standin")
@@ -171,3 +182,26 @@ def test_all_heads_and_layers_wait_once_a_pass(dtype):
     expected = fit_layers([planted_problem(1, on_cpu.device, dtype)], settings, on_cpu)[0]
     for ours, theirs in zip(fits[1], expected, strict=True):
         torch.testing.assert_close(ours.weights.cpu(), theirs.weights, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(("kind", "precision"), [("gpt2", "bfloat16"), ("bert", "float32")])
+def test_pairs_and_their_erasure_get_the_cpus_scores(kind, precision, tmp_path):
+    model = build_language_model(kind, tmp_path / kind)
+    extraction = ExtractSpec(model=model, treebank=TREEBANK, setups=["frz"], layers=1, device="cpu")
+    cache = extract_features(extraction)
+    pairs = written(tmp_path, "pairs.csv", "the dog sleeps,the dog sleep\na cat,a cats\n")
+    spec = PairSpec(model=model, pairs=pairs, erase="xpos", precision=precision)
+    found, expected = (
+        [row["good_score"] for row in score_pairs(how, cache=cache, force=True).each_pair()]
+        for how in (spec, replace(spec, device="cpu", precision="float32"))
+    )
+    assert found == pytest.approx(expected, rel=1e-4 if precision == "float32" else 2e-2)
+
+
+def test_words_get_the_cpus_surprisals(tiny_model):
+    specs = (SurprisalSpec(model=tiny_model("gpt2"), device=d) for d in ("auto", "cpu"))
+    found, expected = (
+        [word["surprisal"] for word in word_surprisals(["the dog", "a cat " * 30], spec)]
+        for spec in specs
+    )
+    assert found == pytest.approx(expected, abs=1e-3)
