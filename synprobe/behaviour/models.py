@@ -1,5 +1,7 @@
 """From a spec to the language model that it names."""
 
+from unicodedata import normalize
+
 from synprobe.extract.language_model import LanguageModel
 from synprobe.extract.loading import LoadedModel, resolve_model
 from synprobe.extract.placement import Limits
@@ -23,8 +25,11 @@ def language_model(spec: LanguageModelSpec, precision: str) -> LanguageModel:
 
 
 def text_of(words: list[str], spaces: list[bool], *, before: str = "") -> Text:
-    """`spaces` says which words have one after them."""
-    sentence = Sentence(words=tuple(words), space_after=tuple(spaces))
+    """`spaces` says which words have one after them. Accents are joined to their letters, as in
+    nearly all text that models learn from."""
+    sentence = Sentence(
+        words=tuple(normalize("NFC", word) for word in words), space_after=tuple(spaces)
+    )
     text = build_text(sentence, natural=True, unspaced=False)
     starts, stops = ([len(before) + place for place in ends] for ends in (text.starts, text.stops))
     return Text(before + text.string, starts, stops)

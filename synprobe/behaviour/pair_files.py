@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from synprobe.behaviour.items import BAD, GOOD, Item, PairSet, pair
 from synprobe.behaviour.suites import suite_items
@@ -136,12 +137,18 @@ def _named(cells: Sequence[str], role: str) -> list[int]:
 def _two_columns(table: Table) -> Table:
     """Without its first row, if that is unlike the others in not being sentences."""
     first, *others = table.rows
-    if len(first.cells) != 2:
+    names = [*map(plain_name, first.cells)]
+    if (
+        len(names) != 2
+        or _named(names[:1], BAD)
+        or _named(names[1:], GOOD)
+        or {*names} & {*_GROUP_NAMES}
+    ):
         raise FileError(
             table.path,
             first.line,
-            f"{len(first.cells)} column(s), and none named good and bad; give two, the good "
-            "sentence first, or name them with --columns",
+            "no columns are named good and bad; give just two, the good sentence first, or name "
+            "them with --columns",
         )
     for mark in (_SENTENCE_END, re.compile(" ")):
         marked = sum(bool(mark.search(row.cells[0])) for row in others)
@@ -154,6 +161,6 @@ def _two_columns(table: Table) -> Table:
 
 def _pair(path: Path, line: int, group: str, good: str, bad: str) -> Item:
     try:
-        return pair(printable(group), str(line), good, bad)
+        return pair(printable(normalize("NFC", group)), str(line), good, bad)
     except SynprobeError as error:
         raise FileError(path, line, str(error)) from None

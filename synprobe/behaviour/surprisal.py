@@ -52,7 +52,7 @@ def surprisals_of(passages: Passages, spec: SurprisalSpec) -> NDArray[np.float64
         bits[starts[is_preceded]] -= boundaries.before[starts[is_preceded]]
     else:
         bits = model.surprisals(texts, split)[0]
-    sums = np.concatenate([[0], bits.cumsum()])
+    sums = np.concatenate([[0], bits.cumsum(dtype=np.float64)])
     found = np.empty(len(passages.words))
     found[np.concatenate(passages.members)] = sums[stops] - sums[starts]
     return found

@@ -56,7 +56,8 @@ def read_table(path: Path, charset: str, is_header: Callable[[Sequence[str]], bo
     table begins at the first row with two cells. Titles above either are counted."""
     text = read_text(path, charset).replace("\ufeff", "")
     if "\0" in text:
-        raise FileError(path, 1, "not text; save it as CSV, or name its --charset")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise FileError(path, line, "not text; save it as CSV, or name its --charset")
     hint = _HINT.match(text)
     text = text[hint.end() :] if hint else text
     openings = {d: _opening(text, d, path) for d in (hint[1] if hint else _DELIMITERS)}

@@ -6,8 +6,9 @@ output matrix (BERT's transform, Gemma's cap) is done here too.
 
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import torch
@@ -59,6 +60,7 @@ class Head:
         body = [m for m in names if isinstance(m, transformers.PreTrainedModel) and names[m]]
         within = {module for part in body for module in part.modules()}
         self._others = {names[m]: m for m in names if m not in within and m is not output}
+        self._require_trained({names[module]: module for module in within})
         for part in body:
             part.forward = _Given
         output.forward = lambda states: _slab.get()(states)  # type: ignore[assignment]
@@ -118,6 +120,20 @@ class Head:
                 columns.append(torch.stack(parts).logsumexp(0).index_select(0, rows))
             return torch.cat(columns, 1) - torch.stack(totals).logsumexp(0).index_select(0, rows)
 
+    def _require_trained(self, body: dict[str, nn.Module]) -> None:
+        """A head that was drawn for a trained model, and then saved with it, still has the ones
+        and zeros that its norm and biases began with."""
+
+        def have_moved(modules: dict[str, nn.Module]) -> Iterator[bool]:
+            for path, module in modules.items():
+                for name, shell in module.named_parameters(recurse=False):
+                    if shell.dim() == 1:
+                        yield len(self._weights.read(joined(path, name)).unique()) > 1
+
+        own = list(have_moved(self._others))
+        if own and not any(own) and any(have_moved(body)):
+            raise _headless(self._name, "its weights are as they were first drawn")
+
     @property
     def _starts(self) -> range:
         return range(0, self.vocabulary, self.columns)
@@ -148,15 +164,16 @@ class Head:
         return ModelError(f"the head of {self._name} is of a kind that synprobe cannot run")
 
 
+def _headless(name: str, reason: str) -> ModelError:
+    return ModelError(
+        f"{name} has no trained language-model head ({reason}), so it gives no probabilities; "
+        "give the checkpoint that was pretrained on text"
+    )
+
+
 def _with_head(source: ModelSource, causal: bool) -> tuple[Any, Weights]:
     """The skeleton of the whole language model, and its weights."""
-
-    def refusal(reason: str) -> ModelError:
-        return ModelError(
-            f"{source.name} has no trained language-model head ({reason}), so it gives no "
-            "probabilities; give the checkpoint that was pretrained on text"
-        )
-
+    refusal = partial(_headless, source.name)
     config = source.config()
     if config.is_encoder_decoder:
         raise ModelError(

@@ -41,8 +41,8 @@ class Shortcuts(NamedTuple):
 class Boundaries(NamedTuple):
     """In bits, for each token of the texts."""
 
-    before: NDArray[np.float64]  # the surprisal of a word's starting as this token starts one
-    after: NDArray[np.float64]  # that of a space, or of the end, after it
+    before: NDArray[np.float32]  # the surprisal of a word's starting as this token starts one
+    after: NDArray[np.float32]  # that of a space, or of the end, after it
 
 
 class LanguageModel:
@@ -80,7 +80,7 @@ class LanguageModel:
         edits: Sequence[Edit] = (),
         *,
         start_token: bool = True,
-    ) -> NDArray[np.float64]:
+    ) -> NDArray[np.float32]:
         """[1 + edits, tokens], in bits. Texts with the same tokens get the very same values.
         Without the `start_token`, a text's first token is given, and takes no bits."""
         if not (start_token or (self.info.causal and split.alignment.token_counts.min() > 1)):
@@ -104,7 +104,7 @@ class LanguageModel:
 
     def surprisals_and_boundaries(
         self, split: TokenisedSplit
-    ) -> tuple[NDArray[np.float64], Boundaries]:
+    ) -> tuple[NDArray[np.float32], Boundaries]:
         """Of a causal model. Where no token carries a space, boundaries take no bits."""
         # One more token is asked for, to learn what may follow the last.
         texts = [[*ids, 0] for ids in _token_lists(split)]
@@ -116,7 +116,7 @@ class LanguageModel:
         counts = split.alignment.token_counts
         tokens = joined_ranges(split.alignment.first_tokens + np.arange(len(counts)), counts)
         if not is_spaced.any():
-            return own[tokens], Boundaries(*np.zeros((2, len(tokens))))
+            return own[tokens], Boundaries(*np.zeros((2, len(tokens)), np.float32))
         before = np.where(is_spaced[split.ids], spaced[tokens], unspaced[tokens])
         return own[tokens], Boundaries(before, spaced[tokens + 1])
 
@@ -154,7 +154,7 @@ class LanguageModel:
 
     def _bits(
         self, inputs: Inputs, edits: Sequence[Edit], classes: NDArray[np.float32] | None
-    ) -> NDArray[np.float64]:
+    ) -> NDArray[np.float32]:
         encoder = self.loaded.unloaded()
         encoder.forward.require_embeddings(int(inputs.targets.max()))
         if edits and not encoder.behaviour.chain:
@@ -172,7 +172,11 @@ class LanguageModel:
             skips=bool(edits) and self.shortcuts.skips,
             classes=classes,
         )
-        return np.asarray(-_BITS_A_NAT * passes.log_probabilities().astype(np.float64))
+        bits = passes.log_probabilities()
+        bits *= -_BITS_A_NAT
+        if np.median(bits[0, :, 0]) > np.log2(self.head.vocabulary):
+            notice(f"{self.info.name} predicts this text no better than chance. Is it trained?")
+        return bits
 
     def _mask_id(self) -> int:
         if self._tokenizer.mask_token_id is None:

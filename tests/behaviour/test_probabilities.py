@@ -119,7 +119,10 @@ def test_a_model_without_a_trained_head_is_refused(tiny_model, tiny_lm, tmp_path
     for part in (classifier, tokenizer):
         part.save_pretrained(tmp_path)
     bare = ModelObject(classifier.transformer, tokenizer)
-    for model in (tiny_model("bert"), tiny_model("llama"), str(tmp_path), bare):
+    redrawn = transformers.AutoModelForMaskedLM.from_config(loaded(tiny_lm("bert"))[0].config)
+    torch.nn.init.normal_(redrawn.bert.embeddings.LayerNorm.weight)
+    redrawn = ModelObject(redrawn, loaded(tiny_lm("bert"))[1])
+    for model in (tiny_model("bert"), tiny_model("llama"), str(tmp_path), bare, redrawn):
         with pytest.raises(SynprobeError, match="no trained language-model head"):
             bits_of(model)
     with pytest.raises(SynprobeError, match="encoder-decoder"):

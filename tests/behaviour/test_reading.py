@@ -58,6 +58,7 @@ def test_every_form_gives_the_same_pairs(name, tmp_path):
         ("a.csv", "good,bad\nA b.,\n", r"a.csv:2: a sentence with no words"),
         ("a.csv", 'good,bad\nA b.,A c.\n"A b.,A c.\n', r"a.csv:3: cannot read this row"),
         ("a.csv", "x,y,z\n1,2,3\n", "name them with --columns"),
+        ("a.csv", "bad,group\nA b.,x\n", "name them with --columns"),
         ("a.csv", "good,bad\n", "holds no rows"),
         ("a.csv", "", "holds no rows"),
         ("a.csv", "good,bad\nZoë,Zoe\n".encode("latin-1"), "a.csv:2: .*--charset"),

@@ -83,6 +83,11 @@ def test_a_table_of_sentences_gives_a_row_a_word(tiny_lm, cli, tmp_path):
     assert column(rows, "word") == " ".join(LINES).split() and column(rows, "id") == [*"7777888"]
 
 
+def test_an_accent_reads_the_same_however_it_is_stored(tiny_lm):
+    apart, joined = word_surprisals(["Zoe\u0308", "Zoë"], SurprisalSpec(model=tiny_lm("gpt2")))
+    assert apart["surprisal"] == pytest.approx(joined["surprisal"]) and len(apart["word"]) == 4
+
+
 def test_a_masked_model_has_no_surprisal(tiny_lm, cli, tmp_path):
     path = written(tmp_path, "mine.txt", LINES[0])
     assert "causal" in cli("surprisal", path, "--model", tiny_lm("bert"), fails=True).error
