@@ -15,7 +15,7 @@ from synprobe.syntax.trees import Sentence
 
 __all__ = ["ALGORITHM", "DECODERS", "Decoded", "decode", "decoder_of"]
 
-ALGORITHM = 1  # raise it when `best` gives other trees, so that stored results are not reused
+ALGORITHM = 2  # raise it when `best` gives other trees, so that stored results are not reused
 DECODERS = ("best", "greedy")
 # Not their subclasses, whose labels may mean something else
 _BUILT_IN = {type(encoding) for encoding in ENCODINGS.values()}
