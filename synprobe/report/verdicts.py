@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from synprobe.syntax.metrics import FEWEST_SENTENCES, Counts
 
 # Two fits on equally useless vectors differ by chance, which no interval over sentences covers.
-# So a probe must save this share of its baseline's code before its vectors count as telling.
+# In `python -m benchmarks planted`, that chance reaches about 1% of the baseline's code.
 LEAST_SAVING = 0.02
+LEAST_LEAD = 0.01  # asked only of fewer than ENOUGH_SEEDS, which cannot measure that chance
+ENOUGH_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Estimate:
 
     value: float
     samples: NDArray[np.float64] | None  # None for too few sentences
+    seeds: int = 1  # the fewest behind any of its terms
 
     @classmethod
     def of_bits(cls, seeds: Sequence[Sequence[float]], tokens: Sequence[int]) -> Self:
@@ -33,12 +36,14 @@ class Estimate:
         if len(bits) > 1:
             error = np.std(bits.sum(1) / sum(tokens), ddof=1) / len(bits) ** 0.5
             samples += np.random.default_rng(int(bits.sum())).normal(0, error, len(samples))
-        return cls(counts.f1, samples)
+        return cls(counts.f1, samples, len(bits))
 
     def __sub__(self, other: Self) -> Self:
         if self.samples is None or other.samples is None:
             return type(self)(self.value - other.value, None)
-        return type(self)(self.value - other.value, self.samples - other.samples)
+        return type(self)(
+            self.value - other.value, self.samples - other.samples, min(self.seeds, other.seeds)
+        )
 
     @property
     def ci(self) -> tuple[float, float] | None:
@@ -97,6 +102,15 @@ def judge(standings: Mapping[str, Standing], baseline: str | None) -> Verdict:
         )
     elif tied := [name for name, lead in leads.items() if not lead.exceeds(0)]:
         reason = f"{leader} leads, but cannot be told from {' or '.join(tied)}"
+    elif slight := [
+        name
+        for name, lead in leads.items()
+        if lead.seeds < ENOUGH_SEEDS and lead.value < LEAST_LEAD * best.baseline.value
+    ]:
+        reason = (
+            f"{leader} leads {' and '.join(slight)} by no more than the luck of training could "
+            f"give; run {ENOUGH_SEEDS} seeds or more, with a random twin for each"
+        )
     else:
         sentence = (
             f"The states favour {leader}: it saves {best.saved.value:.3f} bits a token against "

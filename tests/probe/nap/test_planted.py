@@ -46,6 +46,7 @@ def standing(length, baseline, *, sentences=50, seeds=(0,)):
         (standing(9, 10), standing(10, 11.2), "The states favour second"),
         (standing(9, 10), standing(10, 11.01), "cannot be told from"),
         (standing(9, 10), standing(10, 11.2, seeds=(-0.3, 0, 0.3)), "cannot be told from first"),
+        (standing(9, 10), standing(10, 11.1), "luck of training"),
         (standing(9, 9.1), standing(10, 10), "even first saves only"),
         (standing(9, None), standing(10, None), "no baseline"),
         (standing(9, 10, sentences=5), standing(10, 12, sentences=5), "too few"),
