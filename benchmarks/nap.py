@@ -55,6 +55,7 @@ class Bench:
         size = inputs.scaled(2000)
         self.beam = Beam(size=size, pool=usual_pool(size), joint=True)
         self.epochs = 1 if inputs.quick else EPOCHS
+        self.long_tokens = 20 if inputs.quick else 200
         order = self.data["test"].text.alignment.stored_order
         step = max(len(order) // SEARCHED, 1)
         self.searched = self.data["test"].select(np.sort(order[step // 2 :: step][:SEARCHED]))
@@ -119,9 +120,9 @@ class Bench:
                 countable.search([rows], [tokens], self.beam)
         return timed(lambda: [brackets(*pair) for pair in inputs]), counter.get_total_flops()
 
-    def long_sentence(self, network, length=200):
+    def long_sentence(self, network):
         """One run of training tokens, and the same tokens as ten sentences."""
-        hardware = self.resources.hardware
+        hardware, length = self.resources.hardware, self.long_tokens
         members = self.members(self.data["train"], hardware)[:length]
         states = torch.cat([rows for _, rows in members])[:length]
         ids = np.concatenate([self.examples[number].tokens[:-1] for number, _ in members])

@@ -7,8 +7,9 @@ import jinja2
 
 from synprobe.parsing.word_by_word import Trace
 from synprobe.probe.nap.beams import Actions, GardenPath, garden_path
+from synprobe.report.columns import visible
 from synprobe.report.tree_drawings import Drawing, Line, Text, draw_brackets
-from synprobe.report.tree_svg import as_svg, visible
+from synprobe.report.tree_svg import as_svg
 from synprobe.syntax.token_trees import bare_tree
 from synprobe.syntax.transitions import partial_parse
 from synprobe.syntax.trees import Bracket

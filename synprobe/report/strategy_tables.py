@@ -84,7 +84,15 @@ class Contest:
     @property
     def caveats(self) -> list[str]:
         is_single = min(len(setups["frz"]) for setups in self._chosen.values()) == 1
-        return ["one seed, so intervals leave out the luck of training"] * is_single
+        is_cut = any(
+            record["diagnostics"].get("epochs", 0) == conditions(record).get("training.epochs")
+            for setups in self._chosen.values()
+            for setup in {"frz", self._baseline or "frz"}
+            for record in setups[setup].records
+        )
+        return ["one seed, so intervals leave out the luck of training"] * is_single + [
+            "--epochs cut training short, which favours the strategy that is quickest to learn"
+        ] * is_cut
 
     def verdict_table(self) -> Table:
         leader = self.verdict.leader

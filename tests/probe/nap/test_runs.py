@@ -85,9 +85,9 @@ def test_a_stuck_search_still_gives_a_tree_and_is_counted(nap, monkeypatch):
     assert len(read(Path(record["predictions"])).sentences) == TESTED
 
 
-def test_the_probe_learns_the_sample(nap):
+def test_the_probe_learns_the_sample(nap, sample_cache):
     arguments = ("--strategy", "top-down", "--epochs", 8, "--setup", "frz", "--score", "joint")
-    assert nap(*arguments, "--batch-sentences", 8, "--beam", 30, model="bert")[0]["test"] > 50
+    assert nap(*arguments, "--beam", 10, cache=sample_cache("bert"))[0]["test"] > 50
 
 
 @pytest.mark.parametrize(
