@@ -1,5 +1,7 @@
 """The budget decides what is kept and what runs side by side, and never a result."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -47,3 +49,20 @@ def test_a_beam_past_the_budget_is_refused_before_training(sample_cache, workspa
     with pytest.raises(SynprobeError, match=r"beam 100000 needs about 1\.\d GB more than --memory"):
         run_probes(spec, cache=sample_cache("gpt2"))
     assert not list(workspace.glob("probes/*"))
+
+
+def test_a_selection_holds_on_to_no_block_that_it_has_passed(sample_cache):
+    source = source_of(sample_cache("xlmr"), "dev", memory=0)
+    source._sentences = np.array_split(source.alignment.stored_order, 6)
+    blocks, storages, held = source.blocks, [], []
+
+    def watched():
+        for sentences, rows in blocks():
+            storages.append(weakref.ref(rows.untyped_storage()))
+            held.append(sum(storage() is not None for storage in storages))
+            yield sentences, rows
+
+    source.blocks = watched
+    selection = source.select(np.array([block[0] for block in source._sentences]))
+    assert sum(len(sentences) for sentences, _ in selection.blocks()) == 6
+    assert len(held) == 6 and max(held) <= 2

@@ -75,7 +75,8 @@ class CachedFeatures(FeatureSource):
             alignment.word_counts if cache.manifest.pool else alignment.token_counts
         )
         whole = int(self.row_counts.sum()) * self.width * torch.float32.itemsize
-        self.spare_memory = max(memory - whole, 0)
+        # A small selection takes the room of a shuffled group, and spares reading all the rest.
+        self.spare_memory = max(memory - whole, streaming_bytes(hardware) // 2)
         self._hardware = hardware
         self._kept = _Kept(memory)
         self._form: tuple[Moments, torch.dtype] | None = None

@@ -153,7 +153,8 @@ class _Selection(FeatureSource):
         """Blocks about as large as the whole's: many small ones would be slow."""
         waiting: list[Member] = []
         for members in self._whole.in_order():
-            waiting += self._kept(members)
+            # Copies, since a view would keep its whole block in memory.
+            waiting += [(number, rows.clone()) for number, rows in self._kept(members)]
             if len(waiting) >= len(members):
                 yield joined(waiting)
                 waiting = []
