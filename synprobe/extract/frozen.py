@@ -17,13 +17,11 @@ from synprobe.extract.skeletons import (
     set_tensor,
 )
 from synprobe.extract.trial import blocks_of
+from synprobe.extract.wide_attention import is_attention, keep_wide, needs_float32
 from synprobe.hardware import Hardware
 from synprobe.store.alignment import Indices
 
 REST = ""  # stands for all that is in no block
-# Pythia's queries and keys, and Qwen's, are a large bias plus a small signal. Rounded together to
-# bfloat16 they put pythia-70m's later layers 40% off, so such attention is kept in float32.
-_LARGE_BIAS = 8.0
 _SPECIAL_IDS = 256  # a model may look up a special token's row for itself, by its id
 
 
@@ -88,7 +86,7 @@ class FrozenModel:
         products = self.encoder.behaviour.products
         for block in self.blocks:
             for path, module in self._modules[block].items():
-                if "Attention" not in type(module).__name__ or path == block:
+                if not is_attention(module) or path == block:
                     continue
                 narrow = {
                     name: part
@@ -96,12 +94,10 @@ class FrozenModel:
                     if any(multiplies_by(part, value) for value in part.parameters(recurse=False))
                 }
                 biases = (f"{name}.bias" for name, part in narrow.items() if part.bias is not None)
-                # The first DeBERTa adds a bias of its own, and then fails under autocast.
-                if narrow.keys() <= products and (
-                    hasattr(module, "q_bias")
-                    or any(self.encoder.read(bias).abs().max() > _LARGE_BIAS for bias in biases)
+                if narrow.keys() <= products and needs_float32(
+                    module, map(self.encoder.read, biases)
                 ):
-                    module.forward = partial(_uncast, self._hardware.device, module.forward)
+                    keep_wide(module, self._hardware.device)
                     yield from narrow
 
     def _parameters(self, block: str) -> Iterator[tuple[nn.Module, Tensor]]:
@@ -158,11 +154,6 @@ class FrozenModel:
 
 def _widened(product: Callable[[Tensor], Tensor], bias: Tensor | None, inputs: Tensor) -> Tensor:
     return product(inputs).float() if bias is None else product(inputs) + bias
-
-
-def _uncast(device: torch.device, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with torch.autocast(device.type, enabled=False):
-        return forward(*args, **kwargs)
 
 
 def _looked_up(table: Any, look_up: Callable[[Tensor], Tensor], ids: Tensor) -> Tensor:

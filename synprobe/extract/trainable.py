@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from synprobe.extract.encoder import Encoder
+from synprobe.extract.wide_attention import is_attention, keep_wide, needs_float32
 from synprobe.hardware import Hardware
 from synprobe.store.alignment import Indices
 
@@ -17,6 +18,10 @@ def make_trainable(encoder: Encoder, token_ids: Indices, hardware: Hardware) -> 
     if encoder.info.unit == "token":
         frame = [*encoder.info.prefix_ids, *encoder.info.suffix_ids, encoder.pad_id]
         _keep_embeddings(encoder.model, np.union1d(token_ids, frame))
+    for module in filter(is_attention, encoder.model.modules()):
+        linear = (part for part in module.modules() if isinstance(part, nn.Linear))
+        if needs_float32(module, (part.bias for part in linear if part.bias is not None)):
+            keep_wide(module, hardware.device)
     encoder.model.to(hardware.device)
     encoder.device = hardware.device
 

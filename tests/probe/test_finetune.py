@@ -5,6 +5,7 @@ import pytest
 import torch
 import transformers
 
+from synprobe import ExtractSpec, TreebankSpec, extract_features
 from synprobe.extract.loading import LoadedModel
 from synprobe.hardware import Hardware
 from synprobe.probe.features import Features
@@ -12,12 +13,13 @@ from synprobe.probe.features.splits import text_of
 from synprobe.probe.linear.finetune import FineTuner
 from synprobe.probe.linear.settings import Descent
 from synprobe.study.live import live_features
+from tests import tiny_models
 from tests.probe.test_linear import matrix_of, relations, source_of
 from tests.support import relative_error
 
 
-def live(cache, model, layer, device="cpu"):
-    info, hardware = cache.manifest.model, Hardware.choose(device, "float32")
+def live(cache, model, layer, device="cpu", precision="float32"):
+    info, hardware = cache.manifest.model, Hardware.choose(device, precision)
     features = Features(
         cache="", setup="ftd", layer=layer, pool="first", skip_space_marker=True, batch_tokens=60
     )
@@ -34,6 +36,21 @@ def test_before_training_the_live_encoder_gives_the_cached_vectors(kind, sample_
         relative_error(matrix_of(sources["dev"]), matrix_of(source_of(sample_cache(kind), "dev")))
         < 1e-3
     )
+
+
+@torch.no_grad()
+def test_attention_with_large_biases_is_tuned_in_float32(tmp_path):
+    def edit(model):
+        for block in model.encoder.layer:
+            block.attention.self.key.bias.fill_(300)
+
+    model = str(tiny_models.build("bert", tmp_path / "model", edit=edit))
+    few = TreebankSpec(max_sentences=50)
+    cache = extract_features(
+        ExtractSpec(model=model, treebank=few, setups=["frz"], layers=2, precision="float32")
+    )
+    _, sources = live(cache, model, 2, precision="bfloat16")
+    assert relative_error(matrix_of(sources["dev"]), matrix_of(source_of(cache, "dev"))) < 0.02
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
