@@ -1,5 +1,6 @@
 """A garden path as drawings: how the beam divides at each word, and the two parses."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -43,7 +44,8 @@ def _figures(trace: Trace) -> Iterator[tuple[str, Drawing]]:
         yield caption, _tree(trace, old, new)
         yield f"The best parse after “{at}”. Red is new.", _tree(trace, new, old)
     else:
-        yield "The best parse is never revised. On top, the beam's surprisal.", _shares(trace, None)
+        caption = "The best parse's share; it is never revised. On top, the beam's surprisal."
+        yield caption, _shares(trace, None)
     if trace.final:
         yield "The final parse.", _tree(trace, trace.final, trace.final)
 
@@ -79,10 +81,11 @@ def _tree(trace: Trace, actions: Actions, other: Actions) -> Drawing:
     def so_far(bracket: Bracket) -> Bracket:
         return bracket._replace(stop=min(bracket.stop, reach))
 
-    known = {*map(so_far, theirs.brackets)}
+    unmatched, shared = Counter(map(so_far, theirs.brackets)), []
     shown = [b if b in ours.closed else b._replace(label=f"{b.label}…") for b in ours.brackets]
-    pairs = zip(shown, ours.brackets, strict=True)
-    shared = tuple(named for named, b in pairs if b.start >= reach or so_far(b) in known)
+    for named, bracket in zip(shown, map(so_far, ours.brackets), strict=True):
+        shared += [named] * (bracket.start >= reach or unmatched[bracket] > 0)
+        unmatched[bracket] -= 1
     tokens = trace.tokens[: ours.shifted]
     tree = replace(bare_tree(tokens), brackets=tuple(shown))
-    return draw_brackets(tokens, tree, replace(tree, brackets=shared))
+    return draw_brackets(tokens, tree, replace(tree, brackets=tuple(shared)))

@@ -105,7 +105,7 @@ class GardenPath(NamedTuple):
 
 
 def garden_path(words: Sequence[WordBeam]) -> GardenPath | None:
-    """Of the revisions, that whose first choice had led the longest and by the most."""
+    """Of the revisions, the clearest: its first choice led by much, and was then left for good."""
     paths = []
     for place in (place for place, word in enumerate(words) if word.revised):
         old, new = (word.hypotheses[0].actions for word in words[place - 1 : place + 1])
@@ -113,7 +113,9 @@ def garden_path(words: Sequence[WordBeam]) -> GardenPath | None:
         shares = ([word.share_of(side[: fork + 1]) for word in words] for side in (old, new))
         paths.append(GardenPath(place, *shares))
 
-    def lead(path: GardenPath) -> float:
-        return float(np.subtract(path.taken, path.other)[: path.word].clip(min=0).sum())
+    def clarity(path: GardenPath) -> tuple[bool, float]:
+        ahead = np.subtract(path.taken, path.other)
+        before, after = ahead[: path.word].clip(min=0).sum(), -ahead[path.word :].mean()
+        return bool(ahead[-1] < 0), float(before * after)
 
-    return max(paths, key=lead, default=None)
+    return max(paths, key=clarity, default=None)
