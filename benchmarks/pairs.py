@@ -24,7 +24,7 @@ def some_pairs(inputs):
         every = [s.words for s in sample_treebank().splits["train"][: inputs.scaled(500)]]
         return [(" ".join(words), " ".join([*words[:-3], *words[:-4:-1]])) for words in every]
     items = read_pairs("blimp", charset="utf-8").items
-    most = 30 if inputs.hardware.is_cpu else None
+    most = 20 if inputs.hardware.is_cpu else None
     few = (item for paradigm in grouped(items, lambda i: i.group) for item in paradigm[:most])
     return [tuple(regions[1] for regions in item.sentences.values()) for item in few]
 
