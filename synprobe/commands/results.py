@@ -72,7 +72,7 @@ def results(
     """List the stored results; or delete, export or import some."""
     from synprobe.report.pair_tables import format_pair_list
     from synprobe.report.score_tables import format_result_list
-    from synprobe.store.pair_results import is_of_pairs, require_any_results
+    from synprobe.store.pair_results import any_results, is_of_pairs
     from synprobe.store.result_selection import require_results
 
     chosen = selection(context.params)
@@ -80,16 +80,14 @@ def results(
         if chosen or as_json or workspace:
             raise SynprobeError(f"give the options after `results {command}`")
         return
-    if on_pairs := synprobe.load_pair_results(workspace, **chosen):
-        records = require_any_results(chosen, workspace=workspace)
-    else:
-        records = synprobe.load_results(workspace, **chosen)
+    records = any_results(chosen, workspace=workspace)
     for key in () if records else chosen.keys() & {"model", "treebank"}:
         require_results(None, {key: chosen[key]}, workspace=workspace)
     if as_json:
         print(json.dumps(records, indent=1))
         return
     of_probes = [record for record in records if not is_of_pairs(record)]
+    on_pairs = [record for record in records if is_of_pairs(record)]
     tables = [of_probes and format_result_list(of_probes), on_pairs and format_pair_list(on_pairs)]
     print(*filter(None, tables if records else ["There are no such results."]), sep="\n\n")
 

@@ -11,7 +11,13 @@ from synprobe.progress import notice
 from synprobe.store.files import identity_of, write_whole
 from synprobe.store.matching import matching_revisions
 from synprobe.store.result_descriptions import in_words, model_of, natural
-from synprobe.store.result_selection import Selection, layer_spans, require_results, wanted_values
+from synprobe.store.result_selection import (
+    Selection,
+    layer_spans,
+    require_results,
+    select_results,
+    wanted_values,
+)
 from synprobe.store.results import Record
 from synprobe.store.workspace import Workspace
 
@@ -166,18 +172,26 @@ def load_pair_results(workspace: str | Path | None = None, **selection: Any) -> 
     return sorted(found, key=lambda r: [natural(str("" if r[k] is None else r[k])) for k in order])
 
 
-def require_any_results(
+def any_results(
     selection: Selection, *, workspace: str | Path | None, with_layerless: bool = False
 ) -> list[Record]:
-    """Those of probes, then those on pairs. A selection that fits neither is an error."""
+    """Those of probes, then those on pairs."""
     on_pairs = load_pair_results(workspace, **selection)
     try:
-        found = require_results(None, selection, workspace=workspace, with_layerless=with_layerless)
-    except SynprobeError:
+        found = select_results(None, selection, workspace=workspace, with_layerless=with_layerless)
+    except SynprobeError:  # no probe has a key such as `erase`
         if not on_pairs:
             raise
         return on_pairs
     return found + on_pairs
+
+
+def require_any_results(
+    selection: Selection, *, workspace: str | Path | None, with_layerless: bool = False
+) -> list[Record]:
+    """As `any_results`, but a selection that fits nothing is an error."""
+    found = any_results(selection, workspace=workspace, with_layerless=with_layerless)
+    return found or require_results(None, selection, workspace=workspace)
 
 
 def _selected(records: list[Record], selection: Selection, space: Workspace) -> list[Record]:
