@@ -7,7 +7,8 @@ from synprobe.behaviour.formulas import Formula, parse_formula
 from synprobe.store.files import identity_of
 from synprobe.syntax.words import require_sound
 
-GOOD, BAD = "good", "bad"
+GOOD: str = "good"
+BAD: str = "bad"
 _GOOD_IS_LIKELIER = (parse_formula(f"(*;%{GOOD}%) < (*;%{BAD}%)"),)
 
 Regions = dict[int, str]  # a sentence, by the numbers of its parts

@@ -65,7 +65,11 @@ class PairScores:
             for condition, outcome in run.outcomes.items():
                 found = zip(self.pair_set.items, outcome.holds, outcome.scores, strict=True)
                 for item, holds, scores in found:
-                    record = {"group": item.group, "item": item.name, "condition": condition}
+                    record: Record = {
+                        "group": item.group,
+                        "item": item.name,
+                        "condition": condition,
+                    }
                     record |= {"layer": result["layer"], "right": holds[0]}
                     texts = [text_in(item, regions).string for regions in item.sentences.values()]
                     if item.is_pair:
@@ -99,7 +103,12 @@ def score_pairs(
     head = model.head.digest() if isinstance(spec.model, ModelObject) else None
     opened = _cache_of(model, spec, cache, treebank, space) if spec.erase else None
     runs = planned_runs(
-        spec, pair_set, model.info, model.hardware.precision, opened and opened.manifest, head
+        spec,
+        pair_set,
+        model.info,
+        model.hardware.precision,
+        opened.manifest if opened else None,
+        head,
     )
     store = PairStore(space)
     found = {run: None if force else store.find(run) for run in runs}

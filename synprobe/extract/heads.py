@@ -179,7 +179,7 @@ def _with_head(source: ModelSource, causal: bool) -> tuple[Any, Weights]:
         raise ModelError(
             f"{source.name} is an encoder-decoder; probabilities need a causal or a masked model"
         )
-    given = source.given.model if isinstance(source, ObjectSource) else None
+    given: Any = source.given.model if isinstance(source, ObjectSource) else None
     given = given.get_base_model() if hasattr(given, "get_base_model") else given  # past peft's
     kinds = (config.architectures or []) if given is None else [type(given).__name__]
     if task := next(filter(_OTHER_TASK.search, kinds), None):

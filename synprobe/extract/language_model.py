@@ -139,7 +139,7 @@ class LanguageModel:
             # A text as long as a tree; and a tree whose second branch lies far from its root.
             depths = np.array([[*range(length)], [0, *range(1, length - 2), 1, 2]])
             forked = torch.cat([ids[:, :1], ids[:, 3:], ids[:, 1:3]], dim=1)
-            found = last(torch.cat([ids, forked]), **tree_arguments(depths, device))[0]
+            found = last(torch.cat([ids, forked]), (), **tree_arguments(depths, device))[0]
             plain = last(ids)[0][0]
             return is_close(found[0], plain) and is_close(found[1, -2:], plain[1:3])
 

@@ -20,7 +20,7 @@ from synprobe.extract.placement import Limits, usual_batch_tokens
 from synprobe.extract.tokens import TokenisedSplit
 from synprobe.hardware import Hardware, upload
 from synprobe.host_memory import held_bytes
-from synprobe.specs.values import parse_size
+from synprobe.specs.values import Pool, parse_size
 from synprobe.store.alignment import Alignment, Indices
 
 _HEAD_SHARE = 0.25  # of the memory at hand; a larger head is read again for each batch
@@ -36,7 +36,7 @@ def tree_arguments(depths: Indices, device: torch.device) -> dict[str, Tensor]:
 class _Answers:
     """The destination: for the intact model and each edit, [queries, columns]."""
 
-    pool = None
+    pool: Pool | None = None
     batch_tokens: int | None = None
 
     def __init__(self, encoder: Encoder, inputs: Inputs, conditions: int, columns: int) -> None:

@@ -201,6 +201,6 @@ def parse_sentences(probes: Sequence[KeptProbe], sentences: Sentences) -> Iterat
 
 
 def _as_sentences(given: Sentences) -> Iterator[Sentence]:
-    return map(
-        as_sentence, filter(str.strip, given.split("\n")) if isinstance(given, str) else given
-    )
+    if isinstance(given, str):
+        given = [line for line in given.split("\n") if line.strip()]
+    return map(as_sentence, given)

@@ -141,7 +141,8 @@ def _scatter(points: Sequence[tuple[Series, Record]], axes: Axes) -> None:
     if all(series.first["step"] is not None for series, _ in points):
         axes.plot(*np.transpose(places), color="#bbbbbb", linewidth=1)
     for number, ((series, record), (x, y)) in enumerate(zip(points, places, strict=True)):
-        style = numbered_style(number, "frz", series.model) | {"linestyle": "", "markersize": 6}
+        style = numbered_style(number, "frz", series.model)
+        style.update(linestyle="", markersize=6)
         axes.plot([x], [y], **style)
         if across := series.best.interval():
             axes.hlines(y, *across, color=style["color"], linewidth=1)

@@ -176,7 +176,8 @@ def _length(seeds: Seeds) -> Estimate:
 
 
 def _cells(name: str, estimate: Estimate | None) -> Row:
-    return {name: estimate and estimate.value, f"{name}|95% CI": estimate and estimate.ci}
+    value, interval = (estimate.value, estimate.ci) if estimate else (None, None)
+    return {name: value, f"{name}|95% CI": interval}
 
 
 def _f1_table(every: Sequence[Series]) -> Table:

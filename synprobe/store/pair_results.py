@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from synprobe.errors import SynprobeError
 from synprobe.progress import notice
+from synprobe.specs.values import Pool
 from synprobe.store.files import identity_of, write_whole
 from synprobe.store.matching import matching_revisions
 from synprobe.store.result_descriptions import in_words, model_of, natural
@@ -35,7 +36,7 @@ class Erasure(Struct, kw_only=True, frozen=True):
     erase: str
     among: tuple[str, ...]
     layer: int
-    pool: str
+    pool: Pool
     seed: int
 
 
@@ -220,8 +221,7 @@ def _selected(records: list[Record], selection: Selection, space: Workspace) -> 
 def pair_file(given: object, workspace: Workspace) -> Path | None:
     """The file of the one result on pairs that has this name, start of a name, or path."""
     text = given.get("result") if isinstance(given, dict) else given
-    name = Path(text).name if isinstance(text, str | Path) else ""
-    if not name.startswith(f"{PAIRS}-"):
+    if not isinstance(text, str | Path) or not (name := Path(text).name).startswith(f"{PAIRS}-"):
         return None
     found = [
         path

@@ -20,7 +20,14 @@ if TYPE_CHECKING:
     from synprobe.probe.features import Data
     from synprobe.probe.training.resources import Resources
 
-LABEL_OPTIONS = ("control", "mdl", "hidden", "epochs", "batch_sentences", "keep_tuned")
+LABEL_OPTIONS: tuple[str, ...] = (
+    "control",
+    "mdl",
+    "hidden",
+    "epochs",
+    "batch_sentences",
+    "keep_tuned",
+)
 
 
 class LabelFamily(Family[Any]):

@@ -43,7 +43,7 @@ class Layout:
         """The grid, perhaps as a view. Its `empty` cells hold other rows."""
         if len(self.counts) > 1:
             rows = rows.index_select(0, self.row_in.flatten())
-        return rows.unflatten(0, self.row_in.shape)
+        return torch.unflatten(rows, 0, self.row_in.shape)
 
     def gather(self, grid: Tensor) -> Tensor:
         if len(self.counts) == 1:

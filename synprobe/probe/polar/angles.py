@@ -25,7 +25,11 @@ class EdgeSums(NamedTuple):
     counts: np.ndarray  # [classes]
 
     def plus(self, other: "EdgeSums") -> "EdgeSums":
-        return EdgeSums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+        return EdgeSums(
+            self.products + other.products,
+            self.by_class + other.by_class,
+            self.counts + other.counts,
+        )
 
     @property
     def pairs(self) -> int:

@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -246,7 +246,7 @@ def _treebanks(entry: str | _Table, folder: Path, most: int | None) -> list[Tree
     if not isinstance(options.get("path"), Path):
         return [TreebankSpec(**options)]
     paths = [one for path in matching_paths(pattern, folder) for one in treebanks_in(path)]
-    return [TreebankSpec(**options | {"path": path}) for path in paths]
+    return [replace(TreebankSpec(**options), path=path) for path in paths]
 
 
 def _given(table: Struct, spec: type) -> _Table:
