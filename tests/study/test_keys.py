@@ -98,8 +98,8 @@ def test_either_the_key_changes_or_the_numbers_do_not(base, small, tiny_model):
     )
     expected, unkeyed = numbers(spec), []
     for name, value in CHANGES.items():
-        changed = replace(spec, **{name: value})
         try:
+            changed = replace(spec, **{name: value})
             if changed == spec or name == "nonce" or key(changed) != key(spec):
                 continue
         except SynprobeError:  # it does not apply, and is refused

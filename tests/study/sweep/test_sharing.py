@@ -127,19 +127,19 @@ def test_workers_divide_a_device_and_a_device_map_gets_them_all(study, monkeypat
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_no_worker_outlives_its_sweep(how, study, tmp_path):
+def test_no_worker_outlives_its_sweep(how, tmp_path):
     """The job stands still, so only the sweep's end can stop it."""
     code = f"""
 import time
 from synprobe.stopping import ending_cleanly
-from synprobe.study.sweep.local import Path, Step, Work, run_locally
+from synprobe.study.sweep.local import Path, Step, run_locally
+from synprobe.study.sweep.work import Delete
 from synprobe.study.sweep.pipelines import Stage
 from types import SimpleNamespace
-class Waiting(Work):
-    def do(self):
-        print("started", flush=True)
-        time.sleep(100)
-job = Waiting(name="wait", place=SimpleNamespace(key=""))
+def stand_still():
+    print("started", flush=True)
+    time.sleep(100)
+job = Delete(name="wait", place=SimpleNamespace(key="", paths=stand_still))
 with ending_cleanly():
     run_locally([Step(Stage(kind="probe", jobs=[job]))], Path({str(tmp_path)!r}), 1)
 """
