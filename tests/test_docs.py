@@ -4,6 +4,7 @@ A path comes before a published name, so folders with those names stand in for t
 treebanks: tiny models, and a few of the sample's sentences.
 """
 
+import json
 import re
 import shlex
 from dataclasses import replace
@@ -90,6 +91,17 @@ def test_examples_run(page, cli, stand_ins, brief_nap, tmp_path, monkeypatch):
                 program, *arguments = shlex.split(line, comments=True)
                 assert program in ("synprobe", "cli")
                 cli(*arguments)
+
+
+def test_the_notebook_runs(stand_ins, tmp_path, monkeypatch):
+    for path in stand_ins.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for cell in json.loads((ROOT / "docs/tutorial.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["gap"].second["setup"] == "lookup" and names["both"]["conditional"]
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.stem)
