@@ -35,7 +35,8 @@ def caches(tiny_model, tmp_path_factory):
         "--encoding relative,levels --control",
         "--probe structural,depprobe --epochs 2",
         "--encoding relative --setup ftd --epochs 1",
-        "--strategy left-corner --layer 1-2 --search all --setup frz --epochs 1 --beam 2 --score joint",
+        "--strategy left-corner --layer 1-2 --search all --setup frz --epochs 1 "
+        "--beam 2 --score joint",
     ],
 )
 def test_the_test_split_comes_from_the_other_cache(probe, caches, cli, tiny_model):
