@@ -65,7 +65,7 @@ def slurm(tmp_path_factory, monkeypatch):
 def test_a_timed_out_job_resumes_and_a_cancelled_one_is_recovered(slurm, study, tmp_path):
     path, workspace = study(STUDY), tmp_path / f"work {AWKWARD}"
     train = path.with_name(f"trees {AWKWARD}") / "train.trees"
-    train.write_text(train.read_text() * 15)  # so that training lasts long enough to be stopped
+    train.write_text(train.read_text() * 45)  # so that training lasts long enough to be stopped
     logs = workspace / "sweeps/studies"
 
     def sweep():
