@@ -125,6 +125,7 @@ def test_probe_never_picks_among_caches_silently(cli, tiny_model, tmp_path):
     [
         (["--layer", "4"], "no layer 4: this model has layers 0-3"),
         (["--layer", "3-1"], "cannot read layer"),
+        (["--model", "./no/such/model", "--layer", "middle"], "cannot read layer"),
         (["--setup", "frozen"], "choose from frz, rnd"),
         (["--seed", "a"], "--seed takes whole numbers"),
         (["--device", "tpu"], "no device 'tpu'"),

@@ -238,6 +238,7 @@ def _computed(
             checkpoint=model.info.checkpoint,
             step=model.info.step,
             causal=model.info.causal,
+            last_layer=len(model.info.layers) - 1,
             pair_set=pair_set.name,
             treebank=cache.manifest.treebank.name if cache and erasers else None,
             readable=erasers.readable if erasers else None,

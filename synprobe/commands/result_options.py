@@ -26,7 +26,7 @@ class ResultOptions:
     probe: Annotated[str | None, _option("One or more, with commas, as in all below.")] = None
     encoding: Annotated[str | None, _option("Such as 2-planar.")] = None
     strategy: Annotated[str | None, _option("Such as left-corner.")] = None
-    layer: Annotated[str | None, _option("6, 0,6,12, 4-8, last, or best (on dev).")] = None
+    layer: Annotated[str | None, _option("6, 4-8, 0-12:2, 50%, last or best.")] = None
     setup: Annotated[str | None, _option("frz, rnd, ftd, lookup, noise.")] = None
     seed: Annotated[str | None, _option("Such as 0.")] = None
     recipe: Annotated[str | None, _option("standard, paper.")] = None

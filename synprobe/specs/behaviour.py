@@ -8,7 +8,14 @@ from typing import get_args
 from synprobe.errors import SynprobeError, require_choice
 from synprobe.specs.extraction import ModelObject
 from synprobe.specs.treebank import TreebankSpec
-from synprobe.specs.values import Pool, Precision, parse_size, require_positive, require_seeds
+from synprobe.specs.values import (
+    Pool,
+    Precision,
+    parse_size,
+    require_layers,
+    require_positive,
+    require_seeds,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +87,7 @@ class PairSpec(LanguageModelSpec):
         if isinstance(self.among, str):
             raise SynprobeError("among is a list of parts of speech")
         require_choice("pooling", self.pool or "last", get_args(Pool))
+        require_layers(self.layers)
         require_seeds([self.seed])
         if self.erase and not self.start_token:
             raise SynprobeError("--erase needs the start token, as the cache's vectors had it")

@@ -12,6 +12,7 @@ from synprobe.specs.values import (
     Precision,
     parse_size,
     require_choices,
+    require_layers,
     require_positive,
     require_seeds,
 )
@@ -82,6 +83,7 @@ class ExtractSpec:
         if self.revision is not None and isinstance(self.model, ModelObject):
             raise SynprobeError("a revision is for models on the Hub, not for one that is loaded")
         require_choices("setup", self.setups, CACHED_SETUPS)
+        require_layers(self.layers)
         require_seeds(self.seeds)
         require_choice("format", self.backend or "zarr", get_args(Format))
         require_choice("spacing", self.spacing, get_args(Spacing))

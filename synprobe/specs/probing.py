@@ -12,6 +12,7 @@ from synprobe.specs.values import (
     Precision,
     parse_size,
     require_choices,
+    require_layers,
     require_positive,
     require_seeds,
 )
@@ -78,6 +79,7 @@ class ProbeSpec:
 
     def __post_init__(self) -> None:
         parse_size(self.memory or CPU_MEMORY)
+        require_layers(self.layers)
         for name in (
             "probes",
             "encodings",

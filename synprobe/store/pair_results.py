@@ -14,7 +14,7 @@ from synprobe.store.matching import matching_revisions
 from synprobe.store.result_descriptions import in_words, model_of, natural
 from synprobe.store.result_selection import (
     Selection,
-    layer_spans,
+    is_at_layers,
     require_results,
     select_results,
     wanted_values,
@@ -105,6 +105,7 @@ class PairResult(Struct, kw_only=True, frozen=True):
     checkpoint: str | None
     step: int | None
     causal: bool
+    last_layer: int | None = None  # of the model
     pair_set: str  # its name
     treebank: str | None = None  # that the eraser was fitted on
     readable: Readability | None = None
@@ -204,13 +205,7 @@ def _selected(records: list[Record], selection: Selection, space: Workspace) -> 
             revisions = matching_revisions(value, known, space.names.of("model"))
             found = [record for record in found if record["revision"] in revisions]
         elif key == "layer":
-            spans = layer_spans(values)
-            found = [
-                record
-                for record in found
-                if {"all", in_words(record["layer"])} & {*values}
-                or (record["layer"] is not None and any(record["layer"] in span for span in spans))
-            ]
+            found = [r for r in found if is_at_layers(r, values) or in_words(r["layer"]) in values]
         else:
             found = [
                 r for r in found if key in r and key != "treebank" and in_words(r[key]) in values

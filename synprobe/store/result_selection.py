@@ -2,7 +2,7 @@
 
 A selection maps a record's field or a setting to the wanted value, or to several: a list, or
 text with commas. `model` and `treebank` are matched by content, as for caches. `layer` also
-takes ranges, `last` and `best`.
+takes ranges, steps, shares, `last` and `best`.
 """
 
 import re
@@ -13,6 +13,7 @@ from typing import Any
 
 from synprobe.errors import SynprobeError
 from synprobe.specs.treebank import TreebankSpec, as_treebank_spec
+from synprobe.specs.values import layer_span
 from synprobe.store.matching import KnownTreebank, matching_revisions, matching_treebanks
 from synprobe.store.result_descriptions import (
     conditions,
@@ -38,6 +39,8 @@ _WORD_FIELDS = ("setup", "probe", "encoding", "strategy", "tags", "decoder", "sc
 _FIELDS = ("name", "setup", "layer", "seed", "fit", "unit", "checkpoint", "step", "revision")
 _SETUP_ORDER = ("frz", "rnd", "ftd")
 _MOST_LISTED = 8
+_LAYER_WORDS = ("last", "best", "none")
+_UNKNOWN_DEPTH = 10**6
 # What is meant where one result is needed and the selection does not say, in this order
 _PREFERENCES: tuple[Callable[[Record], bool], ...] = (
     lambda record: record["setup"] == "frz",
@@ -261,32 +264,28 @@ def _named(records: list[Record], starts: Sequence[str]) -> list[Record]:
     return found
 
 
-def layer_spans(items: Sequence[str]) -> list[range]:
-    """Of those items that give layers by number."""
-    spans = []
-    for item in items:
-        if match := re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}|last))?", item):
-            last = 10**6 if match[2] == "last" else int(match[2] or match[1])
-            spans.append(range(int(match[1]), last + 1))
-        elif item not in ("all", "last", "best", "none"):
-            raise SynprobeError(f"cannot read layer {item!r}; write 6, 0,6,12, 4-8, last or best")
-    return spans
+def is_at_layers(record: Record, items: Sequence[str]) -> bool:
+    """By those items that name layers whatever other results there are."""
+    count = (record["last_layer"] or _UNKNOWN_DEPTH) + 1
+    spans = [layer_span(item, count=count) for item in items if item not in _LAYER_WORDS]
+    return "all" in items or (
+        record["layer"] is not None and any(record["layer"] in span for span in spans)
+    )
 
 
 def _at_layers(records: list[Record], layers: Any, with_layerless: bool) -> list[Record]:
     items = wanted_values(layers)
-    spans = layer_spans(items)
     found = []
     for group in grouped_by(records, lambda record: [conditions(record), record["setup"]]):
         at = {seeds[0]["layer"]: Seeds(seeds) for seeds in grouped_by(group, lambda r: r["layer"])}
         layered = {layer: at[layer] for layer in sorted(at.keys() - {None})}
-        chosen = {layer for layer in layered if any(layer in span for span in spans)}
+        chosen: set[int | None] = set()
         if layered:
             picks = {"last": max(layered), "best": best_on_dev(layered)}
             chosen |= {picks[item] for item in items if item in picks}
         if with_layerless or "none" in items:
             chosen.add(None)
-        found += [record for record in group if "all" in items or record["layer"] in chosen]
+        found += [r for r in group if is_at_layers(r, items) or r["layer"] in chosen]
     return found
 
 

@@ -174,3 +174,17 @@ def test_a_kind_of_tag_names_and_selects_its_results(workspace):
 def test_a_baseline_never_stands_in_for_a_layer_that_was_not_probed(grid, cli):
     assert "no result fits" in cli("compare", "layer=1", "layer=7", fails=True).error
     assert "lookup" in cli("compare", "frz", "lookup", "--layer", 1).out
+
+
+def test_layers_are_selected_by_steps_and_by_shares_of_each_models_depth(workspace):
+    for depth in (4, 8):
+        for layer in range(depth + 1):
+            store_result(workspace, cache=str(depth), layer=layer, last_layer=depth)
+
+    def selected(layer):
+        return sorted((r["last_layer"], r["layer"]) for r in load_results(layer=layer))
+
+    assert selected("50%") == [(4, 2), (8, 4)]
+    assert selected("2-last:3") == [(4, 2), (8, 2), (8, 5), (8, 8)]
+    with pytest.raises(SynprobeError, match="cannot read layer"):
+        selected("half")

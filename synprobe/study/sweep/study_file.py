@@ -15,7 +15,6 @@ from synprobe.probe.requests import probes_asked
 from synprobe.specs.extraction import ExtractSpec
 from synprobe.specs.probing import ProbeSpec
 from synprobe.specs.treebank import TreebankSpec
-from synprobe.specs.values import select_layers
 from synprobe.store.files import slug
 from synprobe.store.shards import MAX_SHARDS
 from synprobe.study.sweep.pair_runs import PairFiles, PairsAsked
@@ -208,7 +207,6 @@ def _probe_specs(grid: _Grid, common: _Table) -> list[ProbeSpec]:
     options = _given(grid, ProbeSpec) | common
     if isinstance(grid.layers, list):
         options["layers"] = ",".join(map(str, grid.layers))
-    select_layers(options.get("layers", 0), count=10_000)
     recipes: list[Any] = grid.recipes or [ProbeSpec.recipe]
     specs = [ProbeSpec(**options, recipe=recipe) for recipe in recipes]
     for spec in specs:
