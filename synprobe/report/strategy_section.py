@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from synprobe.report.drawing import Picture, draw_curve, numbered_style, picture
 from synprobe.report.section import Finding, Section
-from synprobe.report.series import BASELINES
+from synprobe.report.series import BASELINES, in_plain_words
 from synprobe.report.strategy_tables import BITS, Contest, contests_of
 from synprobe.report.table import Table
 from synprobe.store.results import Record
@@ -47,7 +47,7 @@ def _items(contest: Contest) -> Iterator[Table | Picture]:
 def _draw(contest: Contest, axes: Axes) -> None:
     for index, strategy in enumerate(contest.strategies):
         for setup in ("frz", *BASELINES):
-            style = numbered_style(index, setup, f"{strategy} {setup}")
+            style = numbered_style(index, setup, f"{strategy}, {in_plain_words(setup)}")
             draw_curve(axes, contest.by_layer(strategy, setup), BITS, **style)
-    axes.set(xlabel="Layer", ylabel="Test bits a token")
+    axes.set(xlabel="layer", ylabel="test bits a token")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
