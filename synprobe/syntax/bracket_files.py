@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from synprobe.errors import FileError
-from synprobe.syntax.bracket_sources import bracket_hint, tree_sources
+from synprobe.syntax.bracket_sources import Node, bracket_hint, top_node, tree_sources
 from synprobe.syntax.dialects import SGML_LINE, SPLIT_MARKS, Dialect
 from synprobe.syntax.escapes import escape_leaf, has_escapes, unescape, unescape_historical
 from synprobe.syntax.text_files import FaultySentence, require_sentence_length
@@ -17,7 +16,6 @@ __all__ = ["FAILED_PARSE", "escape_leaf", "format_brackets", "parse_brackets"]
 
 FAILED_PARSE = "(())"
 _WRAPPERS = ("ROOT", TOP)
-_SYMBOL = r"[^ \t\n\r()]+"  # nltk's own pattern would split at NBSP and drop U+3000
 # Parsers write a failure as (()) or (ROOT).
 _NO_TREE = re.compile(r"[\s()]*+[^\s()]*+[\s()]*+", re.ASCII)
 _COPYRIGHT_LINE = re.compile(r"(?m)^\*x\*.*$")  # heads each file of Brown and Switchboard
@@ -49,13 +47,10 @@ def parse_brackets(
 def _parse(
     source: str, path: Path, line: int, dialect: Dialect, removed: Counter[str]
 ) -> Sentence | None:
-    from nltk import Tree  # over a second to import
-
     if _NO_TREE.fullmatch(source):
         return None
     try:
-        parsed = Tree.fromstring(source, node_pattern=_SYMBOL, leaf_pattern=_SYMBOL)
-        if (tree := _normalise(parsed, dialect, removed)) is None:
+        if (tree := _normalise(top_node(source), dialect, removed)) is None:
             return None
         sentence = _sentence(tree, dialect)
     except ValueError as error:
@@ -93,19 +88,19 @@ def _sentence(tree: ConstituentTree, dialect: Dialect) -> Sentence:
     )
 
 
-def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> ConstituentTree | None:
+def _normalise(top: Node, dialect: Dialect, removed: Counter[str]) -> ConstituentTree | None:
     leaves: list[str] = []
     tags: list[str] = []
     brackets: list[Bracket] = []
 
-    def visit(node: Any) -> None:
-        label, start = dialect.bare_label(node.label()), len(leaves)
-        children = [*node]  # nltk's own indexing is slow
+    def visit(node: Node) -> None:
+        label, start = dialect.bare_label(node[0]), len(leaves)
+        children = node[1]
         if label in dialect.dropped_nodes:
             removed[f"{label} nodes"] += 1
             if label == "CODE":
                 removed["words under CODE nodes"] += sum(
-                    tag != label and not dialect.is_empty_leaf(leaf) for leaf, tag in node.pos()
+                    tag != label and not dialect.is_empty_leaf(leaf) for leaf, tag in _tagged(node)
                 )
         elif len(children) == 1 and isinstance(children[0], str):
             if dialect.is_empty_leaf(children[0]):
@@ -135,12 +130,17 @@ def _normalise(top: Any, dialect: Dialect, removed: Counter[str]) -> Constituent
     return ConstituentTree(tuple(leaves), tuple(tags), tuple(brackets))
 
 
-def _require_top_phrase(node: Any, *, is_top: bool) -> None:
+def _tagged(node: Node) -> Iterator[tuple[str, str]]:
+    for child in node[1]:
+        yield from [(child, node[0])] if isinstance(child, str) else _tagged(child)
+
+
+def _require_top_phrase(node: Node, *, is_top: bool) -> None:
     """Of nodes that are neither a tagged word nor a labelled phrase, only this one may stand."""
-    label = node.label()
-    words = [child for child in node if isinstance(child, str)]
+    label, children = node
+    words = [child for child in children if isinstance(child, str)]
     opening = rf"\(\s*{re.escape(label)}\s*"
-    if len(words) == len(node) > 1:
+    if len(words) == len(children) > 1:
         raise _BadNode(
             f"({label} {' '.join(words)[:40]}) has several words under one tag; give each its "
             "own, or join them with _",
@@ -152,7 +152,7 @@ def _require_top_phrase(node: Any, *, is_top: bool) -> None:
             f"({label} ...) mixes words and phrases; write (TAG {word})",
             rf"(?<=[\s)]){re.escape(words[0])}(?=\s*\()|(?<=\))\s*{re.escape(words[0])}",
         )
-    if not len(node):
+    if not children:
         raise _BadNode(
             f"({label[:40]}) has no word or phrase in it; a word has no brackets of its own, "
             "as in (TAG word)",
