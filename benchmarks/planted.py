@@ -4,6 +4,8 @@ The trees are short ones of GUM, and the probe is a small one. tests/probe/nap/p
 what the features hold. The baseline has the same features with nothing planted.
 """
 
+from itertools import permutations
+
 import numpy as np
 
 from benchmarks.common import print_header, print_row
@@ -14,6 +16,7 @@ from tests.probe.nap.planting import Plant, measured, standings_of, texts_of, ve
 SIZES = {"train": 800, "dev": 100, "test": 200}
 WORDS = range(6, 17)
 BEAM = 10
+EMPTY_FITS = 8
 PLANTS = [
     *(Plant(strategy, noise) for noise in (1, 2) for strategy in STRATEGIES),
     *(Plant(None, seed=seed) for seed in (1, 2)),
@@ -40,7 +43,8 @@ def short_sentences(inputs):
 
 
 def cells(plant, texts, found, baseline):
-    standings, verdict = standings_of(texts, found, baseline), verdict_on(texts, found, baseline)
+    sides = [found], [baseline]
+    standings, verdict = standings_of(texts, *sides), verdict_on(texts, *sides)
     merits = (
         lambda name: found[name].counts.f1,
         lambda name: found[name].counts.f1 - baseline[name].counts.f1,
@@ -61,3 +65,7 @@ def main(inputs):
     print_header(*COLUMNS)
     for plant in PLANTS[:1] if inputs.quick else PLANTS:
         print_row(*cells(plant, texts, measured(texts, plant, beam=BEAM), baseline))
+    seeds = range(10, 10 + (2 if inputs.quick else EMPTY_FITS))
+    empty = [measured(texts, Plant(None, seed=seed)) for seed in seeds]
+    false = [verdict_on(texts, [a], [b]).is_clear for a, b in permutations(empty, 2)]
+    print(f"\nWith nothing planted, {sum(false)} of {len(false)} pairs of seeds get a verdict.")

@@ -10,10 +10,15 @@ from numpy.typing import NDArray
 from synprobe.syntax.metrics import FEWEST_SENTENCES, Counts
 
 # Two fits on equally useless vectors differ by chance, which no interval over sentences covers.
-# In `python -m benchmarks planted`, that chance reaches about 1% of the baseline's code.
+# These are shares of the baseline's code. Its deviation over seeds reaches 1.5% on little data.
 LEAST_SAVING = 0.02
-LEAST_LEAD = 0.01  # asked only of fewer than ENOUGH_SEEDS, which cannot measure that chance
-ENOUGH_SEEDS = 3
+ENOUGH_SEEDS = 3  # fewer cannot measure that chance, and must pass these too:
+LEAST_LONE_SAVING = 0.05
+LEAST_LEAD = 0.01
+_BY_LUCK = (
+    f"which the luck of training could give; run {ENOUGH_SEEDS} seeds or more, with a random twin "
+    "for each"
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,10 @@ def judge(standings: Mapping[str, Standing], baseline: str | None) -> Verdict:
             f"even {leader} saves only {best.saved} bits a token against {baseline}, which is not "
             f"clearly above {LEAST_SAVING:.0%} of the code"
         )
+    elif best.saved.seeds < ENOUGH_SEEDS and not best.saved.exceeds(
+        LEAST_LONE_SAVING * best.baseline.value
+    ):
+        reason = f"{leader} saves {best.saved} bits a token against {baseline}, {_BY_LUCK}"
     elif tied := [name for name, lead in leads.items() if not lead.exceeds(0)]:
         reason = f"{leader} leads, but cannot be told from {' or '.join(tied)}"
     elif slight := [
@@ -107,10 +116,7 @@ def judge(standings: Mapping[str, Standing], baseline: str | None) -> Verdict:
         for name, lead in leads.items()
         if lead.seeds < ENOUGH_SEEDS and lead.value < LEAST_LEAD * best.baseline.value
     ]:
-        reason = (
-            f"{leader} leads {' and '.join(slight)} by no more than the luck of training could "
-            f"give; run {ENOUGH_SEEDS} seeds or more, with a random twin for each"
-        )
+        reason = f"{leader} has a lead over {' and '.join(slight)}, {_BY_LUCK}"
     else:
         sentence = (
             f"The states favour {leader}: it saves {best.saved.value:.3f} bits a token against "

@@ -117,11 +117,13 @@ def measured(texts, plant, recipe=SMALL, beam=None):
 
 
 def standings_of(texts, found, baseline):
-    tokens = texts["test"].alignment.token_counts
-    return {
-        name: Standing(*(Estimate.of_bits([side[name].bits], tokens) for side in (found, baseline)))
-        for name in STRATEGIES
-    }
+    """Each side is a list of what `measured` gave, one for each seed."""
+
+    def length(name, seeds):
+        bits = [fit[name].bits for fit in seeds]
+        return Estimate.of_bits(bits, texts["test"].alignment.token_counts)
+
+    return {name: Standing(length(name, found), length(name, baseline)) for name in STRATEGIES}
 
 
 def verdict_on(texts, found, baseline):

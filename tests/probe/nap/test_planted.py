@@ -1,7 +1,7 @@
 """The verdict names the strategy that was planted in the features, and none where none was."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -32,12 +32,16 @@ def random_sentence(generator):
 
 
 @pytest.fixture(scope="module")
-def verdict():
+def texts():
     generator = np.random.default_rng(0)
     sentences = [random_sentence(generator) for _ in range(488)]
-    texts = texts_of({"train": sentences[:256], "dev": sentences[256:288], "test": sentences[288:]})
+    return texts_of({"train": sentences[:256], "dev": sentences[256:288], "test": sentences[288:]})
+
+
+@pytest.fixture(scope="module")
+def verdict(texts):
     baseline = measured(texts, Plant(None), BRIEF)
-    return lambda plant: verdict_on(texts, measured(texts, plant, BRIEF), baseline)
+    return lambda plant: verdict_on(texts, [measured(texts, plant, BRIEF)], [baseline])
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -48,8 +52,12 @@ def test_the_planted_strategy_is_named(strategy, verdict):
     assert found.is_clear or strategy == "top-down", found.sentence
 
 
-def test_features_with_nothing_planted_get_no_verdict(verdict):
-    assert not verdict(Plant(None, seed=1)).is_clear
+def test_features_with_nothing_planted_get_no_verdict(texts):
+    """From three seeds a side, however they are dealt. A lone fit can stall, and mislead."""
+    fits = [measured(texts, Plant(None, seed=seed), BRIEF) for seed in range(6)]
+    for ours in combinations(range(6), 3):
+        sides = ([fits[n] for n in range(6) if (n in ours) == side] for side in (True, False))
+        assert not verdict_on(texts, *sides).is_clear
 
 
 def standing(length, baseline, *, sentences=50, seeds=(0,)):
@@ -68,6 +76,7 @@ def standing(length, baseline, *, sentences=50, seeds=(0,)):
         (standing(9, 10), standing(10, 11.01), "cannot be told from"),
         (standing(9, 10), standing(10, 11.2, seeds=(-0.3, 0, 0.3)), "cannot be told from first"),
         (standing(9, 10), standing(10, 11.1), "luck of training"),
+        (standing(9, 9.4), standing(10, 10), "luck of training"),
         (standing(9, 9.1), standing(10, 10), "even first saves only"),
         (standing(9, None), standing(10, None), "no baseline"),
         (standing(9, 10, sentences=5), standing(10, 12, sentences=5), "too few"),
