@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -47,5 +48,7 @@ def _root(
 
 
 def main() -> None:
+    # A full collection walks all of torch and the treebank, and imports alone set off several.
+    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
     with ending_cleanly():
         app()

@@ -1,5 +1,6 @@
 """Which device runs, and which kernel and precision its matrix products use."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -122,14 +123,17 @@ class Hardware:
     @property
     def workers(self) -> int:
         """How many jobs `map` runs at once."""
-        threads, most = torch.get_num_threads(), _MAX_WORKERS if self.is_cpu else 1
+        return self._workers(_MAX_WORKERS)
+
+    def _workers(self, most: int) -> int:
+        threads, most = torch.get_num_threads(), most if self.is_cpu else 1
         return max(workers for workers in range(1, most + 1) if threads % workers == 0)
 
     @contextmanager
-    def side_by_side(self) -> Iterator[OrderedMap]:
+    def side_by_side(self, most: int = _MAX_WORKERS) -> Iterator[OrderedMap]:
         """A `map` for many short rounds of jobs, whose threads last from one to the next.
         A job gets the same share of the cores however many there are, and so the same bits."""
-        workers = self.workers
+        workers = self._workers(most)
         if workers == 1:
             yield map
             return
@@ -174,11 +178,26 @@ def padded_rows(pieces: Sequence[Tensor]) -> Tensor:
     """The rows end to end. Where a kernel is built for each shape of product, which can take as
     long as the product, rows of zeros follow, so that there are few shapes."""
     first, rows = pieces[0], sum(map(len, pieces))
+    if len(pieces) == 1 and (whole := getattr(first, "padded", None)) is not None:
+        return cast(Tensor, whole)
     builds = first.is_mps or (first.is_cpu and first.dtype == torch.bfloat16)
     zeros = -rows % max(32, 2 ** rows.bit_length() // 32) if builds else 0
     if len(pieces) == 1 and not zeros:
         return first
     return torch.cat([*pieces, first.new_zeros(zeros, first.shape[1])])
+
+
+def ready_for_padding(rows: Tensor) -> Tensor:
+    """The same rows, for which `padded_rows` then makes no copy. For those that are read often."""
+    if (whole := padded_rows([rows])) is not rows:
+        rows = whole[: len(rows)]
+        rows.padded = whole  # type: ignore[attr-defined]
+    return rows
+
+
+def exponentiate(values: Tensor) -> Tensor:
+    """In place. On AMD processors, torch's `exp` takes four times as long as its `exp2`."""
+    return values.mul_(1 / math.log(2)).exp2_() if values.is_cpu else values.exp_()
 
 
 @cache

@@ -19,7 +19,7 @@ from synprobe.errors import ModelError
 from synprobe.extract.model_objects import ObjectSource, ObjectWeights
 from synprobe.extract.models import ModelSource
 from synprobe.extract.skeletons import Weights, joined, set_tensor
-from synprobe.hardware import Hardware
+from synprobe.hardware import Hardware, exponentiate
 from synprobe.store.files import digest, identity_of
 
 _SLAB_VALUES = 2**22
@@ -111,7 +111,7 @@ class Head:
                 found = logits.flatten().index_select(0, rows * logits.shape[1] + column)
                 picked = torch.where(column == targets - start, found, picked)
                 peak = logits.amax(1, keepdim=True)
-                masses = logits.sub_(peak).exp_()
+                masses = exponentiate(logits.sub_(peak))
                 totals.append(masses.sum(1, keepdim=True).log_() + peak)
                 if classes is not None:
                     parts.append((masses @ classes[start : start + self.columns]).log_() + peak)

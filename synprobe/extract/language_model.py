@@ -19,7 +19,7 @@ from synprobe.extract.placement import Limits
 from synprobe.extract.scoring_passes import ScoringPasses, tree_arguments
 from synprobe.extract.skeletons import forestall_rescaling, made_ready, seeded
 from synprobe.extract.text import Text
-from synprobe.extract.tokens import TokenisedSplit, sentence_ids
+from synprobe.extract.tokens import SPACE_MARKERS, TokenisedSplit, sentence_ids
 from synprobe.extract.trial import give_stand_ins, is_close
 from synprobe.hardware import Hardware
 from synprobe.progress import notice
@@ -27,7 +27,6 @@ from synprobe.store.alignment import Indices, joined_ranges
 
 # Attention within so few tokens costs little, and a tree of them is nearly full.
 _TREE_TOKENS = 128
-_SPACE_MARKERS = "▁Ġ "
 _BITS_A_NAT = 1 / np.log(2)
 
 
@@ -197,7 +196,7 @@ class LanguageModel:
 
     def _carries_space(self) -> NDArray[np.bool_]:
         """For each token of the head's vocabulary. In Maltese, say, Ġ is a letter."""
-        markers = tuple({*"".join(self._tokenizer.tokenize("a b"))} & {*_SPACE_MARKERS})
+        markers = tuple({*"".join(self._tokenizer.tokenize("a b"))} & {*SPACE_MARKERS})
         ids = [
             id_ for piece, id_ in self._tokenizer.get_vocab().items() if piece.startswith(markers)
         ]

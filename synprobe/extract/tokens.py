@@ -13,7 +13,7 @@ from synprobe.errors import ModelError
 from synprobe.extract.text import Text
 from synprobe.store.alignment import Alignment, Indices
 
-_SPACE_MARKERS = "▁Ġ "
+SPACE_MARKERS = "▁Ġ "
 _TEXTS_AT_ONCE = 2_000
 
 Token = tuple[int, int, int]  # id, first character, last character + 1
@@ -137,7 +137,7 @@ class Aligner:
     def _is_marker(self, token: Token, string: str) -> bool:
         """Whether it only marks a space. In Maltese, a Ġ that stands in the text is a letter."""
         piece = self.piece(token[0])
-        if piece.strip(_SPACE_MARKERS):
+        if piece.strip(SPACE_MARKERS):
             return False
         return " " in piece or piece[-1:] not in string[token[1] : token[2]]
 

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from synprobe.hardware import Hardware, upload
+from synprobe.hardware import Hardware, ready_for_padding, upload
 from synprobe.probe.features.source import Block, FeatureSource, Member, Moments, Pooling
 from synprobe.store.alignment import Alignment, Indices, joined_ranges, starts_of
 from synprobe.store.cache import Cache
@@ -38,7 +38,7 @@ class _Kept:
 
     def add(self, block: int, rows: Tensor) -> None:
         if self.size + rows.nbytes <= self.budget:
-            self.blocks[block] = rows
+            self.blocks[block] = ready_for_padding(rows)
             self.size += rows.nbytes
 
     def turn_to(self, form: tuple[Moments, torch.dtype] | None) -> None:

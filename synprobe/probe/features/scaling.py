@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from synprobe.hardware import padded_rows
 from synprobe.probe.features.source import FeatureSource, Moments
 from synprobe.probe.features.text import Data
 from synprobe.probe.training.logistic import Spectrum
@@ -29,7 +30,7 @@ def standardise(
     """Measured once for all the probes of a layer."""
 
     def compute() -> Standardised:
-        moments, scaled = measure(train.vectors, correlation=correlation)
+        moments, scaled = measure(train.vectors, correlation=correlation, dtype=dtype)
         weights = {"scaling.mean": moments.mean, "scaling.deviation": moments.deviation}
         sources = (data.vectors.standardised(moments, dtype) for data in (train, dev))
         return Standardised(next(sources), next(sources), weights, scaled)
@@ -47,8 +48,11 @@ def scaled_by(
     return vectors.standardised(moments, dtype)
 
 
-def measure(source: FeatureSource, *, correlation: bool) -> tuple[Moments, Tensor]:
-    """Mean and deviation in one pass; and the correlation matrix, or else its diagonal."""
+def measure(
+    source: FeatureSource, *, correlation: bool, dtype: torch.dtype = torch.float32
+) -> tuple[Moments, Tensor]:
+    """Mean and deviation in one pass; and the correlation matrix, or else its diagonal.
+    Off that diagonal the products are in `dtype`, which is enough for a preconditioner."""
     count = 0
     shift: Tensor | None = None
     total = products = torch.zeros((), dtype=torch.float64)
@@ -56,7 +60,10 @@ def measure(source: FeatureSource, *, correlation: bool) -> tuple[Moments, Tenso
         # Centring on a first estimate keeps float32 sums exact enough for outlier dimensions.
         shift = rows.mean(0) if shift is None else shift
         centred = rows - shift
-        squares = centred.T @ centred if correlation else centred.square().sum(0)
+        squares = centred.square().sum(0)
+        if correlation:
+            narrow = padded_rows([centred.to(dtype)])
+            squares = (narrow.T @ narrow).float().diagonal_scatter(squares)
         count += len(rows)
         total = total + centred.sum(0).cpu().double()
         products = products + squares.cpu().double()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from synprobe.hardware import padded_rows
 from synprobe.probe.features import FeatureSource
 from synprobe.probe.training.checkpoints import Weights
 from synprobe.store.alignment import Indices
@@ -49,7 +50,9 @@ def log_probabilities(
 ) -> Iterator[tuple[Indices, list[np.ndarray]]]:
     """Per block: its sentences, and each classifier's [words, classes]."""
     for sentences, rows in source.blocks():
-        yield sentences, [c.logits(rows).log_softmax(1).cpu().numpy() for c in classifiers]
+        padded = padded_rows([rows])
+        logits = (classifier.logits(padded)[: len(rows)] for classifier in classifiers)
+        yield sentences, [table.log_softmax(1).cpu().numpy() for table in logits]
 
 
 def best_classes(classifiers: Sequence[Classifier], source: FeatureSource) -> Indices:

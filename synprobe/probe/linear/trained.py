@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from synprobe.probe.linear.classes import Classes
 from synprobe.probe.linear.classifier import Classifier, gold_log_probabilities, log_probabilities
 from synprobe.probe.linear.settings import LabelSettings
 from synprobe.store.alignment import Indices
+from synprobe.syntax.decoding import Decoded
 
 ScoreBlocks = Iterator[tuple[Indices, list[np.ndarray]]]
 
@@ -31,12 +33,19 @@ class LabelProbe(TrainedProbe[LabelSettings]):
     def predict(self, vectors: FeatureSource, words: Text) -> Prediction:
         trees: list[Any] = [None] * len(words.sentences)
         known, repaired = list(self.classes.of_heads.values()), 0
-        for numbers, scores in self.log_probabilities(vectors, words):
+
+        def decode(block: tuple[Indices, list[np.ndarray]]) -> tuple[Indices, Decoded]:
+            numbers, scores = block
             sentences = [words.sentences[number] for number in numbers]
-            decoded = self.classes.labelling.decode(known, scores, sentences)
-            repaired += decoded.repaired
-            for number, tree in zip(numbers, decoded.trees, strict=True):
-                trees[number] = tree
+            return numbers, self.classes.labelling.decode(known, scores, sentences)
+
+        # The compiled searches run side by side. A user's own code is not made to.
+        blocks, in_turn = self.log_probabilities(vectors, words), self.settings.own is not None
+        with closing(self.resources.hardware.map(decode, blocks, in_turn=in_turn)) as found:
+            for numbers, decoded in found:
+                repaired += decoded.repaired
+                for number, tree in zip(numbers, decoded.trees, strict=True):
+                    trees[number] = tree
         if "decoder" not in self.settings.decoding:  # its labels need not form a tree
             return Prediction(trees)
         return Prediction(trees, {"repaired_tree_rate": 100 * repaired / len(trees)})

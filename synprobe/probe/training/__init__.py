@@ -1,4 +1,4 @@
 """The ways of fitting that families share."""
 
 # Part of the key of every result that uses `logistic.py`. Raise it when a change alters the fits.
-LOGISTIC_ALGORITHM = 1
+LOGISTIC_ALGORITHM = 2

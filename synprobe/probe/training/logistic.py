@@ -182,13 +182,14 @@ def _answer(
 
 class _Layer:
     def __init__(self, problem: Problem) -> None:
-        self._basis = problem.spectrum.basis
+        basis = problem.spectrum.basis
+        self._into_basis, self._out_of_basis = _Rotation(basis.T), _Rotation(basis)
         self._train = Split(problem.train, [head.train for head in problem.heads])
         self._dev = Split(problem.dev, [head.dev for head in problem.heads])
 
     def on_train(self, weights: dict[int, Tensor], ordered_map: OrderedMap) -> list[Any]:
         losses, slopes, bias = self._summed(loss_and_gradient, self._train, weights, ordered_map)
-        gradient = torch.cat([_product(slopes, self._basis, ordered_map), bias[:, None]], dim=1)
+        gradient = torch.cat([self._into_basis(slopes, ordered_map), bias[:, None]], dim=1)
         return list(zip(losses, gradient.split([len(w) for w in weights.values()]), strict=True))
 
     def on_dev(self, weights: dict[int, Tensor], ordered_map: OrderedMap) -> list[Any]:
@@ -202,7 +203,7 @@ class _Layer:
         ordered_map: OrderedMap,
     ) -> list[Tensor]:
         stacked = torch.cat(list(weights.values()))
-        slopes = _product(stacked[:, :-1], self._basis.T, ordered_map)
+        slopes = self._out_of_basis(stacked[:, :-1], ordered_map)
         stack = Stack(list(weights), [len(w) for w in weights.values()], slopes, stacked[:, -1:])
         of_blocks = ordered_map(lambda job: job(), split.jobs(work, stack))
         totals = [part.float() for part in next(of_blocks)]
@@ -213,10 +214,16 @@ class _Layer:
         return totals
 
 
-def _product(left: Tensor, right: Tensor, ordered_map: OrderedMap) -> Tensor:
-    if not left.is_cpu:
-        return left @ right
-    return torch.cat(list(ordered_map(left.matmul, right.split(192, dim=1))), dim=1)
+class _Rotation:
+    """`rows @ matrix.T` in float32; on a CPU in parts, which the cores share."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        parts = matrix.split(384) if matrix.is_cpu else [matrix]
+        self._parts = [*map(Hardware(matrix.device, "float32").fixed_linear, parts)]
+
+    def __call__(self, rows: Tensor, ordered_map: OrderedMap) -> Tensor:
+        rows = rows.contiguous()
+        return torch.cat([*ordered_map(lambda part: part(rows), self._parts)], dim=1)
 
 
 def _unrotated(fit: Fit, spectrum: Spectrum) -> Fit:

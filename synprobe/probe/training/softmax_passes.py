@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synprobe.hardware import padded_rows, upload
+from synprobe.hardware import exponentiate, padded_rows, upload
 from synprobe.probe.features import FeatureSource
 from synprobe.store.alignment import Indices
 
@@ -98,6 +98,6 @@ def _exponentiate(logits: Tensor, stack: Stack, targets: Tensor) -> Sums:
     right = targets.clamp(min=0) + stack.starts[:, None]
     right_logits = logits.gather(0, right)
     # The floor keeps denormal numbers, which a CPU is slow on, out of the gradient's product.
-    logits.clamp_(min=-50).exp_()
+    exponentiate(logits.clamp_(min=-50))
     totals = torch.stack([part.sum(0) for part in parts])
     return totals.log().sub_(right_logits).mul_(seen).sum(1), totals, right, seen
