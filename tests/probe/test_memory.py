@@ -46,7 +46,9 @@ def test_heads_that_do_not_fit_together_take_turns(monkeypatch):
 
 def test_a_beam_past_the_budget_is_refused_before_training(sample_cache, workspace):
     spec = ProbeSpec(strategies=["top-down"], beams=[100_000], memory="1GB", device="cpu")
-    with pytest.raises(SynprobeError, match=r"beam 100000 needs about 1\.\d GB more than --memory"):
+    with pytest.raises(
+        SynprobeError, match=r"beam 100000 needs about [12]\.\d GB more than --memory"
+    ):
         run_probes(spec, cache=sample_cache("gpt2"))
     assert not list(workspace.glob("probes/*"))
 

@@ -33,7 +33,7 @@ class OverTokens(Measure):
 class Nap(Family[NapSettings]):
     name = "nap"
     settings_type = NapSettings
-    version = 2
+    version = 3
     tree_kind = "constituents"
     unit = "token"
     options = ("strategies", "beams", "scores", "shift_pool", "search", "epochs", "batch_sentences")

@@ -62,6 +62,7 @@ class Grammar:
         self.fewest = tensor([low for low, _ in ranges])
         self.frame_of = tensor(frames)
         self.n_of = tensor([action.n for action in actions])
+        self.wraps = self.n_of == 1  # at the end of a sentence, these bring no tree nearer
 
 
 def _further_children(strategy: Strategy, ns: Sequence[int]) -> list[tuple[int, int]]:

@@ -24,7 +24,7 @@ def training_bytes(recipe: NapRecipe, *, tokens: int, types: int, width: int) ->
     weights = 2 * size.attention * width + size.mlp[1] * types + 20 * size.lstm**2
     logits = min(types, 2 * types // recipe.token_classes)
     longest = pass_bytes(size.lstm, actions=3 * tokens, tokens=tokens, token_logits=logits)
-    return 6 * 4 * weights + max(PASS_BYTES, longest)
+    return 8 * 4 * weights + 2 * max(PASS_BYTES, longest)  # two passes run side by side
 
 
 def search_bytes(

@@ -204,14 +204,30 @@ class _Search:
         return _Hypotheses(pool.score[rows], hidden, cell, stack, self._history.open_token(rows))
 
     def _fill_pool(self, alive: _Hypotheses, layout: Layout, position: int) -> _Pool:
+        ending, grammar = self._lengths == position, self._searcher.grammar
+        # With masks any finished hypothesis is a tree, so at the end the best one is the bar.
+        pool = _Pool(np.where(ending & (grammar is not None), 1, self._beam.pool), alive)
+        if grammar and grammar.can_wrap and ending.any():
+            # A probe that does not expect the end can fill its beam with endless unary chains.
+            # So trees are first closed without them, which also gives a bar that cuts them short.
+            barred = upload(~ending[:, None, None], self._device) | grammar.wraps
+            self._run_rounds(pool, alive, layout, position, barred)
+        self._run_rounds(pool, alive, layout, position)
+        return pool
+
+    def _run_rounds(
+        self,
+        pool: _Pool,
+        alive: _Hypotheses,
+        layout: Layout,
+        position: int,
+        barred: Tensor | None = None,  # [sentences, 1, actions]
+    ) -> None:
         memory = Memory(*(part[:, : rounded(position + 1)].contiguous() for part in self._memory))
         hidden_positions = torch.arange(memory.keys.shape[1], device=self._device) > position
         tokens = np.array([row[min(position, len(row) - 1)] for row in self._tokens])
-        ending = self._lengths == position
-        limits = np.where(ending, self._limits[:, 1], self._limits[:, 0])
+        limits = np.where(self._lengths == position, self._limits[:, 1], self._limits[:, 0])
         remaining, limits = upload(np.stack([self._lengths - position, limits]), self._device)
-        # With masks any finished hypothesis is a tree, so at the end the best one is the bar.
-        pool = _Pool(np.where(ending & (self._stacks is not None), 1, self._beam.pool), alive)
         while True:
             weights = memory.attention(layout.spread(alive.hidden), hidden_positions)
             totals = self._network.action_log_probabilities(
@@ -222,6 +238,8 @@ class _Search:
                 legal = self._stacks.legal(alive.stack, remaining.index_select(0, layout.sentence))
                 totals.masked_fill_(~legal, _DEAD)
             totals = layout.spread(totals).masked_fill_(layout.empty[..., None], _DEAD)
+            if barred is not None:
+                totals.masked_fill_(barred, _DEAD)
 
             shifting = totals[..., SHIFT_ID] > pool.bar
             counts = shifting.sum(1).cpu().numpy()
@@ -243,7 +261,7 @@ class _Search:
             totals[..., SHIFT_ID].fill_(_DEAD)
             bar = pool.bar.masked_fill(limits[:, None] <= 0, torch.inf)
             if not (expanded := self._expand(alive, layout, totals, bar)):
-                return pool
+                return
             alive, layout = expanded
             limits = limits - 1
 

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -15,7 +13,7 @@ from torch import Tensor
 from synprobe.batching import batches
 from synprobe.hardware import Hardware
 from synprobe.probe.features import FeatureSource, Member
-from synprobe.probe.nap.data import Examples, Vocabulary
+from synprobe.probe.nap.data import Example, Examples, Vocabulary
 from synprobe.probe.nap.memory import DEVICE_FACTOR, PASS_BYTES, pass_bytes
 from synprobe.probe.nap.network import Network
 from synprobe.probe.nap.settings import NapRecipe, NapTraining
@@ -28,6 +26,8 @@ from synprobe.store.alignment import Indices, starts_of
 # Sentences are sorted by length within this many batches: little padding, yet fresh batches.
 _SORTED_BATCHES = 50
 _STRATA = 2
+
+Pass = tuple[list[Tensor], list[Example]]  # the network's inputs
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,7 @@ class Teaching:
     def actions_of(self, member: Member) -> int:
         return len(self.examples[member[0]].actions)
 
-    def passes(
-        self, batch: Sequence[Member], network: Network
-    ) -> Iterator[tuple[list[Tensor], list[Any]]]:
+    def passes(self, batch: Sequence[Member], network: Network) -> Iterator[Pass]:
         """A batch as network inputs; in parts, if it would not fit in memory."""
         of = partial(pass_bytes, network.size.lstm, token_logits=network.token_head.largest_class)
         sizes = [of(actions=self.actions_of(member), tokens=len(member[1])) for member in batch]
@@ -130,32 +128,49 @@ def epoch_gradients(
     batch_share = min(settings.batch_sentences / len(data.examples), 1)
     actions = batch_share * sum(len(example.actions) for example in data.examples.values())
     tokens = batch_share * sum(len(example.tokens) for example in data.examples.values())
-    drop = partial(dropout, rate=settings.dropout, generator=generator)
-    for group in data.source.shuffled(generator):
-        for batch in _batches(data, data.kept(group), settings.batch_sentences, generator):
-            for rows, examples in chain.from_iterable(data.passes(part, network) for part in batch):
-                with hardware.autocast():
-                    of_actions, of_tokens = network(rows, examples, drop)
-                gain = of_actions.sum() / actions + settings.token_weight * of_tokens.sum() / tokens
-                (-gain).backward()
-                done += len(examples)
-            yield done / len(data.examples)
+    parameters = [*network.parameters()]
+
+    def gradient(job: tuple[Pass, np.random.Generator]) -> Sequence[Tensor]:
+        drop = partial(dropout, rate=settings.dropout, generator=job[1])
+        with hardware.autocast():
+            of_actions, of_tokens = network(*job[0], drop)
+        gain = of_actions.sum() / actions + settings.token_weight * of_tokens.sum() / tokens
+        return torch.autograd.grad(-gain, parameters, materialize_grads=True)
+
+    with hardware.side_by_side(_STRATA) as ordered_map:
+        for group in data.source.shuffled(generator):
+            for batch in _batches(data, data.kept(group), settings.batch_sentences, generator):
+                passes = [one for part in batch for one in data.passes(part, network)]
+                jobs = zip(passes, generator.spawn(len(passes)), strict=True)
+                total = reduce(_added, ordered_map(gradient, jobs))
+                for parameter, part in zip(parameters, total, strict=True):
+                    parameter.grad = part.contiguous()
+                done += sum(map(len, batch))
+                yield done / len(data.examples)
+
+
+def _added(first: Sequence[Tensor], second: Sequence[Tensor]) -> Sequence[Tensor]:
+    return [a + b for a, b in zip(first, second, strict=True)]
 
 
 def _batches(
     data: Teaching, members: Sequence[Member], size: int, generator: np.random.Generator
 ) -> Iterator[list[list[Member]]]:
     """Each batch in parts of like length, one from each stratum. Batches of one length alone
-    would pull the probe to and fro, and cost F1."""
+    would pull the probe to and fro, and cost F1. Parts have about as many actions as each other,
+    so that cores can take them side by side."""
     for start in range(0, len(members), size * _SORTED_BATCHES):
         ordered = sorted(members[start : start + size * _SORTED_BATCHES], key=data.actions_of)
         count = math.ceil(len(ordered) / size)
-        parts = np.array_split(np.arange(len(ordered)), count * _STRATA)
+        sizes = np.array([*map(data.actions_of, ordered)])
+        part_of = starts_of(sizes) * count * _STRATA // sizes.sum()
+        parts = np.split(np.arange(len(ordered)), part_of.searchsorted(range(1, count * _STRATA)))
         # Neighbouring strata run in opposite directions, so that batches are of like size.
         strata = np.arange(len(parts)).reshape(_STRATA, count)
         strata[1::2] = strata[1::2, ::-1]
         for batch in generator.permutation(strata.T):
-            yield [[ordered[index] for index in parts[part]] for part in batch if len(parts[part])]
+            if held := [[ordered[n] for n in parts[part]] for part in batch if len(parts[part])]:
+                yield held
 
 
 @dataclass(frozen=True, kw_only=True)

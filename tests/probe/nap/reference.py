@@ -81,22 +81,26 @@ def plain_search(network, vocabulary, strategy, states, tokens, beam, limits, *,
     first = torch.tensor([vocabulary.no_action], device=device)
     hidden, cell = torch.lstm_cell(network.embedding(first), (zeros, zeros), *weights)
     alive = [zeros[:, 0], hidden, cell, first * 0, torch.full((1, 1), -1, device=device)]
-    for position, token in enumerate(tokens.tolist()):
+
+    def rounds(alive, pool, position, token, *, may_wrap):
         remaining = len(states) - position
         size = beam.pool if remaining else 1
-        pool = [field[:0] for field in alive]
         for _ in range(limits[remaining == 0] + 1):
             score, hidden, _, count, history = alive
             inputs = attend(network, hidden, keys[: position + 1], values[: position + 1])
             totals = network.action_head(mlp(network.action_readout, inputs)).log_softmax(-1)
             allowed = legal(strategy, ns, count, history[:, -1], remaining)
+            allowed[:, 2:] &= (ns != 1) | may_wrap
             totals = (totals + score[:, None]).masked_fill(~allowed, -torch.inf)
             shifted = totals[:, SHIFT].clone()
             if beam.joint:
                 rows = mlp(network.token_readout, inputs)
                 shifted += token_log_probability(network.token_head, rows, token)
-            pool[4] = functional.pad(pool[4], (history.shape[1] - pool[4].shape[1], 0), value=-1)
-            pool = [torch.cat(pair) for pair in zip(pool, [shifted, *alive[1:]], strict=True)]
+            width = max(history.shape[1], pool[4].shape[1])
+            offered = [shifted, *alive[1:]]
+            for side in (pool, offered):
+                side[4] = functional.pad(side[4], (width - side[4].shape[1], 0), value=-1)
+            pool = [torch.cat(pair) for pair in zip(pool, offered, strict=True)]
             best = pool[0].topk(min(size, int(pool[0].isfinite().sum()))).indices
             pool = [field[best] for field in pool]
 
@@ -107,6 +111,13 @@ def plain_search(network, vocabulary, strategy, states, tokens, beam, limits, *,
                 break
             parents, actions = places // totals.shape[1], places % totals.shape[1]
             alive = advance([field[parents] for field in alive], actions, scores)
+        return pool
+
+    for position, token in enumerate(tokens.tolist()):
+        pool = [field[:0] for field in alive]
+        if position == len(states) and strategy != "top-down":
+            pool = rounds(alive, pool, position, token, may_wrap=False)
+        pool = rounds(alive, pool, position, token, may_wrap=True)
         alive = advance(pool, torch.full_like(pool[3], SHIFT), pool[0])
     return [action for action in alive[4][0].tolist() if action >= 0], float(alive[0][0])
 

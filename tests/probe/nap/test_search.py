@@ -141,6 +141,20 @@ def test_packed_products_give_the_same_parses(monkeypatch):
     assert [d[0].actions for d in found] == [d[0].actions for d in expected]
 
 
+@pytest.mark.parametrize("strategy", ["left-corner", "bottom-up"])
+def test_a_probe_that_loves_unary_chains_still_finishes_its_trees(strategy):
+    network, searcher = probe(strategy)
+    with torch.no_grad():
+        network.action_head.bias[SHIFT_ID] += 30  # so that much is left to do at the end
+        network.action_head.bias[2:][searcher.grammar.wraps[2:]] += 15
+    searcher = Searcher(network, searcher.vocabulary, searcher.grammar, CPU)
+    states, tokens = zip(*map(sentence, (6, 9, 12)), strict=True)
+    found = searcher.search(states, tokens, Beam(size=2, pool=2, joint=False))
+    for rows, (best,) in zip(states, found, strict=True):
+        actions = [searcher.vocabulary.actions[number] for number in best.actions]
+        assert best.finished and brackets_from_actions(actions, len(rows))
+
+
 def test_a_long_sentence_never_holds_more_than_a_beam_of_states():
     _, searcher = probe("left-corner")
     rows, step = [], searcher.step
