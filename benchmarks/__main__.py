@@ -20,6 +20,7 @@ RATIOS = (
     "nap",
     "pairs",
     "streaming",
+    "reading",
     "start_up",
 )
 OWN_TABLES = ("decoding", "memory", "large_models", "scaling", "precision", "planted")

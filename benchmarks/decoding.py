@@ -19,20 +19,20 @@ LENGTHS = (50, 500, 5000)
 
 
 def timed_run(cache, encoding, device):
-    """The seconds of a run, and for each call of `decode` in it, the seconds and the arguments."""
+    """The CPU time of a run; and for each call of `decode` in it, that and the arguments."""
     calls = []
 
     def timed_decode(*arguments):
-        started = time.perf_counter()
+        started = time.thread_time()
         decoded = decode(*arguments)
-        calls.append((time.perf_counter() - started, arguments))
+        calls.append((time.thread_time() - started, arguments))
         return decoded
 
     spec = ProbeSpec(encodings=[encoding], layers=LAYER, setups=["frz", "lookup"], device=device)
     with tempfile.TemporaryDirectory() as folder, patch.object(encoded, "decode", timed_decode):
-        started = time.perf_counter()
+        started = time.process_time()
         run_probes(spec, cache=cache, workspace=folder)
-        return time.perf_counter() - started, calls
+        return time.process_time() - started, calls
 
 
 def seconds_a_word(arguments, length, words):
@@ -49,12 +49,11 @@ def main(inputs):
     caches = {kind: inputs.cache("mBERT", name, LAYER) for kind, name in TREEBANKS.items()}
     lengths = [inputs.scaled(length) for length in LENGTHS]
     columns = [f"A word, in sentences of {length:,}" for length in lengths]
-    print_header("Encoding", "Treebank", "Probe run", "Share spent decoding", *columns)
+    print_header("Encoding", "Treebank", "CPU time of a run", "Share spent decoding", *columns)
     for name, encoding in ENCODINGS.items():
         # The first of two runs pays for imports and compiling.
-        seconds, calls = [timed_run(caches[encoding.kind], name, inputs.device) for _ in range(2)][
-            1
-        ]
+        for _ in range(2):
+            seconds, calls = timed_run(caches[encoding.kind], name, inputs.device)
         share = sum(taken for taken, _ in calls) / seconds
         each = [seconds_a_word(calls[0][1], length, lengths[-1]) for length in lengths]
         cells = f"{seconds:.1f} s", f"{share:.0%}", *(f"{1e6 * word:.0f} µs" for word in each)

@@ -36,6 +36,7 @@ _QUICK_SIZE = {"hidden_size": 48, "intermediate_size": 48, "num_attention_heads"
 TREEBANKS = {
     "Welsh": ("UD_Welsh-CCG@2.9", "dependencies", 2100),
     "Turkish": ("UD_Turkish-BOUN@2.9", "dependencies", 2000),
+    "EWT": ("UD_English-EWT@2.16", "dependencies", 10_000),
     "GUM": ("gum", "constituents", 7800),
     "Keyaki": ("keyaki", "constituents", 6000),
 }

@@ -30,7 +30,7 @@ from tests.probe.nap.reference import plain_epoch, plain_search
 STRATEGY = "left-corner"
 TREEBANK_SENTENCES = 1_600
 SEEDS, EPOCHS = 3, 4
-SEARCHED = 4
+SEARCHED = 12
 
 
 class Bench:

@@ -4,10 +4,11 @@ The models and treebanks are not those of the other benchmarks. A command's time
 start and the imports; a call's includes only those that it makes on demand.
 """
 
+import json
 import multiprocessing
 import shutil
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from benchmarks.common import (
     timed_command,
 )
 from benchmarks.inputs import Inputs
-from synprobe import ExtractSpec, ProbeSpec, TreebankSpec
+from synprobe import ExtractSpec, PairSpec, ProbeSpec, SurprisalSpec, TreebankSpec
 
 _LAYER = 4
 _PRELOADED = ["study.extraction", "study.fitting", "study.live", "report.page"]
@@ -32,7 +33,18 @@ _PROBES = {
         "--recipe paper": {"recipe": "paper"},
         "--control --mdl": {"control": True, "mdl": True},
         "--probe structural,depprobe": {"probes": ["structural", "depprobe"]},
+        "--probe bilinear,polar": {"probes": ["bilinear", "polar"]},
+        "--tags upos,feats:Number": {"tags": ["upos", "feats:Number"]},
+        "--given 0": {"given": 0},
+        "--hidden 512": {"hidden": 512},
+        "--train-sentences 10,40": {"train_sentences": [10, 40]},
         "--setup ftd --epochs 1": {"setups": ["ftd"], "epochs": 1},
+        "--probe nap --epochs 1 --search none --setup frz": {
+            "probes": ["nap"],
+            "epochs": 1,
+            "search": "none",
+            "setups": ["frz"],
+        },
     },
     "Keyaki": {
         "--encoding tetratagging": {"encodings": ["tetratagging"]},
@@ -64,6 +76,7 @@ class Cases:
         for treebank, probes in _PROBES.items():
             for options, settings in probes.items():
                 yield self.probe(treebank, options, settings)
+        yield from self.on_new_text()
         yield from self.others()
 
     def extract(self, model, name, path, layers, sentences=None):
@@ -91,16 +104,53 @@ class Cases:
         call = partial(synprobe.run_probes, spec, force=True, **where)
         return f"`probe {options}`, {treebank}", command, call
 
+    def on_new_text(self):
+        model, device = self.inputs.model("SmolLM2"), self.inputs.device
+        running = ["--model", model, "--device", device, "--workspace", self.folder]
+        loading = {"model": model, "device": device, "workspace": self.folder}
+        splits = synprobe.load_treebank(self.inputs.treebank("EWT")).splits
+        every = [s.words for s in splits["test"] if len(s.words) > 3][: self.sentences]
+        text, few, pairs = (self.folder / name for name in ("all.txt", "few.txt", "pairs.json"))
+        text.write_text("".join(f"{' '.join(words)}\n" for words in every))
+        few.write_text("".join(f"{' '.join(words)}\n" for words in every[::10]))
+        pairs.write_text(json.dumps([_swapped_pair(words) for words in every]))
+        for name, result, file, read in (
+            ("parse", "7-bit,frz", text, synprobe.KeptProbe.parse),
+            ("trace", "left-corner,joint", few, synprobe.word_by_word),
+        ):
+            call = partial(_with_probe, read, result, loading, file)
+            yield f"`{name}`, EWT", [name, result, file, *running], call
+        spec = SurprisalSpec(model=model, device=device)
+        call = partial(synprobe.word_surprisals, text, spec)
+        yield "`surprisal`, EWT", ["surprisal", text, *running], call
+        spec = PairSpec(model=model, pairs=pairs, device=device)
+        score = partial(synprobe.score_pairs, workspace=self.folder, force=True)
+        command, cache = ["pairs", pairs, "--force", *running], self.folder / "SmolLM2-Turkish"
+        yield "`pairs`, EWT", command, partial(score, spec)
+        yield (
+            "`pairs --erase upos`, EWT",
+            [*command, "--erase", "upos", "--layer", _LAYER, "--cache", cache],
+            partial(score, replace(spec, erase="upos", layers=_LAYER), cache=cache),
+        )
+
     def others(self):
         workspace, cache = ["--workspace", self.folder], self.folder / "SmolLM2-Turkish"
-        found = synprobe.load_results(self.folder)
-        first, second = [r for r in found if r["encoding"] in ("7-bit", "hexatagging")]
+        first, second = synprobe.load_results(
+            self.folder, encoding="7-bit,hexatagging", setup="frz"
+        )
         results, trees = (first["result"], second["result"]), (first["gold"], first["predictions"])
         file = self.folder / "exported.h5"
         yield (
             "`report`",
             ["report", *workspace],
             partial(synprobe.write_report, workspace=self.folder),
+        )
+        yield "`results`", ["results", *workspace], partial(synprobe.load_results, self.folder)
+        archive = self.folder / "results.zip"
+        yield (
+            "`results export`",
+            ["results", "export", archive, *workspace],
+            partial(synprobe.export_results, archive, workspace=self.folder, force=True),
         )
         yield "`compare`", ["compare", *results], partial(synprobe.compare_results, *results)
         yield "`score`", ["score", *trees], partial(synprobe.score_files, *trees)
@@ -112,6 +162,15 @@ class Cases:
             ["cache", "import", file, "--cache", f"{copy}-1"],
             partial(_import, file, copy),
         )
+
+
+def _swapped_pair(words):
+    good, bad = words, (*words[:-3], *words[:-4:-1])
+    return {"sentence_good": " ".join(good), "sentence_bad": " ".join(bad)}
+
+
+def _with_probe(read, result, loading, file):
+    read(synprobe.load_probe(result, **loading), file.read_text())
 
 
 def _verify(cache):
