@@ -6,6 +6,9 @@ from .parsing.kept_probe import parse_sentences as parse_sentences
 from .parsing.loading import load_probe as load_probe
 from .parsing.loading import load_probes as load_probes
 from .parsing.parses import Parse as Parse
+from .parsing.word_by_word import Trace as Trace
+from .parsing.word_by_word import trace_sentences as trace_sentences
+from .parsing.word_by_word import word_by_word as word_by_word
 from .parsing.word_surprisals import word_surprisals as word_surprisals
 from .probe.families import register_family as register_family
 from .probe.family import Family as Family
@@ -59,6 +62,3 @@ from .syntax.trees import DependencyTree as DependencyTree
 from .syntax.trees import Sentence as Sentence
 
 __version__: str
-from .parsing.word_by_word import Trace as Trace
-from .parsing.word_by_word import trace_sentences as trace_sentences
-from .parsing.word_by_word import word_by_word as word_by_word

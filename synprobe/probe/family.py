@@ -57,6 +57,7 @@ class TrainedProbe(ABC, Generic[SettingsT]):
         """From unscaled vectors, and sentences that hold no gold."""
 
     def assess(self, test: Data) -> Assessment:
+        """Further scores and diagnostics, from the test split with its gold. By default none."""
         return Assessment()
 
     def decoding_as(self, values: Mapping[str, Any]) -> Self:
@@ -125,9 +126,11 @@ class Family(ABC, Generic[SettingsT]):
         return 0
 
     def title(self, settings: SettingsT) -> str:
+        """What tables and figures call the probe."""
         return self.name
 
     def measure(self, settings: SettingsT, convention: str) -> Measure:
+        """How its predictions are scored and written."""
         return Measure(self.tree_kind, convention)
 
     def trees_read(self, settings: SettingsT) -> TreeKind:

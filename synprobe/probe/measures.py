@@ -19,10 +19,12 @@ class Measure:
 
     @property
     def name(self) -> str:
+        """A record's `metric`. Only results with the same one are compared."""
         return metric_name(self.kind, self.convention)
 
     @property
     def suffix(self) -> str:
+        """Of the file of predictions."""
         return SUFFIXES[self.kind][0]
 
     def wanted(self, gold: Sequence[Sentence]) -> list[Any]:
@@ -30,9 +32,11 @@ class Measure:
         return [sentence.tree(self.kind) for sentence in gold]
 
     def evaluate(self, gold: Sequence[Sentence], predicted: Sequence[Any]) -> Evaluation:
+        """The headline's counts for each sentence, and the related scores."""
         return evaluate(self.kind, self.wanted(gold), predicted, self.convention)
 
     def analyse(self, gold: Sequence[Sentence], predicted: Sequence[Any]) -> dict[str, Any]:
+        """The score broken down, as by depth or relation."""
         return analyse(self.kind, self.wanted(gold), predicted, self.convention)
 
     def format(self, sentences: Sequence[Sentence], predicted: Sequence[Any]) -> str:

@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return True
 
     def for_fitting(self) -> Self:
+        """With the `decoding` fields at their defaults."""
         fields = msgspec.structs.fields(self)
         unread = {field.name: field.default for field in fields if field.name in self.decoding}
         return msgspec.structs.replace(self, **unread)

@@ -104,6 +104,7 @@ class Cache:
         return backend_class(name)(self.path, one_file=self.one_file)
 
     def info(self, name: str) -> ArrayInfo:
+        """The shape, type and chunks of an array, such as `frz/train/7`."""
         if name not in self.manifest.arrays:
             if len(self.manifest.treebank.splits) == 1 and "/test/" not in name:
                 raise CacheError(f"{self.path} holds a test split alone; give it as --test-cache")
@@ -148,6 +149,7 @@ class Cache:
         return read_checked(self.backend, name, self.info(name), chunk)
 
     def chunk(self, name: str, chunk: int) -> NDArray[Any]:
+        """One chunk's rows, checked and unsealed."""
         rows = self.stored_chunk(name, chunk)
         if seal := self.info(name).seal_of(chunk):
             with reading(f"chunk {chunk} of {name} in {self.path}", DamagedChunkError):
@@ -155,6 +157,7 @@ class Cache:
         return rows
 
     def array(self, name: str) -> NDArray[Any]:
+        """A whole array, in its stored order. `Vectors` gives a layer by sentence."""
         if name in self.supplied:
             return self.supplied[name]
         return np.concatenate([self.chunk(name, c) for c in self.info(name).chunks])
@@ -182,6 +185,7 @@ class Cache:
         return list(dict.fromkeys(damage))
 
     def sentences(self, split: str) -> list[Sentence]:
+        """With their gold trees, in the treebank's order."""
         if split not in self._sentences:
             sentences = self._stored_sentences(split)
             with reading(f"the {split} text of {self.path}"):
@@ -196,6 +200,7 @@ class Cache:
             return deserialise_sentences(self.array(f"text/{split}/sentences").tobytes())
 
     def alignment(self, split: str) -> Alignment:
+        """Where the split's sentences and words lie among its rows."""
         alignment = Alignment(
             *(self.array(f"alignment/{split}/{x}") for x in ("sentences", "words"))
         )
@@ -204,6 +209,7 @@ class Cache:
         return alignment
 
     def token_ids(self, split: str) -> Indices:
+        """Of all its sentences, end to end, without special tokens."""
         return self.array(f"text/{split}/token_ids")[:, 0]
 
     def pieces(self, split: str) -> dict[int, str]:

@@ -28,6 +28,7 @@ class Part:
     without_treebank: bool = False
 
     def of(self, manifest: Manifest) -> Manifest:
+        """The manifest of just this part."""
         held = manifest.layers_by_feature_set()
         for setup in self.setups or ():
             require_choice("setup", setup, CACHED_SETUPS)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from synprobe.errors import SynprobeError
+from synprobe.grouping import grouped
 from synprobe.store.files import identity_of
 from synprobe.store.given_names import GivenName, labels
 from synprobe.store.matching import KnownModel
@@ -18,10 +19,8 @@ _Item = TypeVar("_Item")
 
 
 def grouped_by(items: Iterable[_Item], key: Callable[[_Item], Any]) -> list[list[_Item]]:
-    groups: dict[str, list[_Item]] = {}
-    for item in items:
-        groups.setdefault(identity_of(key(item)), []).append(item)
-    return list(groups.values())
+    """As `grouped`, for keys that are lists and tables."""
+    return grouped(items, lambda item: identity_of(key(item)))
 
 
 def conditions(record: Record) -> dict[str, Any]:

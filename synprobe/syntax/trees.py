@@ -55,6 +55,7 @@ class Sentence:
     conllu: str | None = None  # the source rows, kept so that predictions line up with them
 
     def tree(self, kind: TreeKind) -> Any:
+        """Its tree of this kind, or None."""
         return getattr(self, kind)
 
 

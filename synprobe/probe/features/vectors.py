@@ -62,6 +62,7 @@ class Vectors:
         return self.tensor(sentence).numpy()
 
     def tensor(self, sentence: int) -> torch.Tensor:
+        """As `vectors[sentence]`, for torch."""
         numbers = np.array([range(len(self))[sentence]])
         rows = torch.from_numpy(self._reader.rows(numbers)).float()
         return self._pooling.words(rows, self._alignment, numbers) if self._pooling else rows
