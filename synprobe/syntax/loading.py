@@ -1,6 +1,7 @@
 """From the paths that a user gives to a treebank."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -101,7 +102,9 @@ def _read(spec: TreebankSpec) -> Treebank:
     else:
         splits, origins = complete_splits(given, seed=spec.split_seed)
     _show_examples(selection, read)
-    source = Path(spec.path or next(iter(spec.named_splits.values()))).resolve()
+    first = spec.path or next(iter(spec.named_splits.values()))
+    # A link keeps the name that the user knows it by, and will select it by.
+    source = Path(os.path.abspath(first))  # noqa: PTH100
     return Treebank(
         name=source.name if source.is_dir() else source.stem,
         splits=splits,

@@ -128,3 +128,11 @@ def test_thinning_keeps_each_split_apart_and_says_so():
         assert len(sentences) == len(whole.splits[split]) // 10
         assert {*sentences} <= {*whole.splits[split]}
     assert "thinned from 100 to 10" in " ".join(thin.notes())
+
+
+def test_a_copy_that_is_linked_under_a_published_name_keeps_that_name(tmp_path, monkeypatch):
+    own = written(tmp_path, "my-copy/all.conllu", ARCS).parent
+    (tmp_path / "treebanks").mkdir()
+    (tmp_path / "treebanks/UD_Mine-X@2.9").symlink_to(own)
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path / "treebanks"))
+    assert load_treebank("UD_Mine-X@2.9").name == "UD_Mine-X@2.9"
