@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from synprobe.errors import ModelError
 from synprobe.extract.checkpoints import read_whole
 from synprobe.extract.skeletons import Weights, joined, seeded, set_tensor
+from synprobe.extras import require_extra
 from synprobe.store.model_folders import ADAPTER_CONFIG, read_json
 
 _PREFIX = "base_model.model."
@@ -33,12 +34,9 @@ class AdaptedWeights(Weights):
             raise ModelError(f"{model_name} is a {kind} adapter, and only LoRA is read; {_ADVICE}")
         if option := next(filter(fields.get, _UNMERGEABLE), None):
             raise ModelError(f"the adapter {model_name} uses {option}; {_ADVICE}")
-        try:
-            import peft
-        except ImportError:
-            raise ModelError(
-                f"{model_name} has a LoRA adapter, which needs peft: pip install 'synprobe[lora]'"
-            ) from None
+        require_extra("lora", "peft", f"the LoRA adapter of {model_name}")
+        import peft
+
         self._config = peft.LoraConfig.from_pretrained(str(path.parent))
         self._base = base
         # Copied now, since placing the model changes its modules
