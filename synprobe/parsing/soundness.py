@@ -46,8 +46,9 @@ def require_sound(kept: Kept, file: Path, record: Record | None) -> None:
 
 
 def _reaches_too_far(probe: TrainedProbe[Any]) -> bool:
-    """The built-in decoders size their tables by the numbers in their labels."""
-    if probe.settings.own or not hasattr(probe.settings, "encoding"):
+    """These encodings' decoders size their tables by the numbers in their labels."""
+    encoding = getattr(probe.settings, "encoding", None)
+    if probe.settings.own or encoding not in ("relative", "levels"):
         return False
     classes = json.dumps(probe.labels.get("classes"), ensure_ascii=False)
     return any(abs(float(number)) > MAX_SENTENCE_WORDS for number in _NUMBER.findall(classes))

@@ -15,6 +15,7 @@ from synprobe.extract import new_sentences
 from synprobe.parsing import inputs
 from synprobe.probe.training.checkpoints import load_tensors, save_tensors
 from synprobe.store.files import digest
+from synprobe.syntax.encodings import ENCODINGS
 from tests.parsing.conftest import QUICK
 
 SENTENCE = "The dog (a big one) didn't bark."
@@ -42,6 +43,15 @@ def test_the_test_splits_words_give_the_trees_that_were_scored(case, probed, tmp
     parses = saved.parse(words)
     assert as_scored(saved, probed.cache, parses) == scored
     assert "<svg" in parses[0]._repr_svg_() and json.dumps(parses[0].as_record())
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("recipe", ["standard", "paper"])
+def test_every_encodings_probe_loads_again(encoding, recipe, probed, workspace):
+    record = probed.run(workspace=workspace, encodings=[encoding], recipe=recipe)
+    probe = load_probe(record, device="cpu")
+    scored = Path(record["predictions"]).read_text()
+    assert as_scored(probe, probed.cache, probe.predict(probed.cache)) == scored
 
 
 def test_a_model_objects_pooled_cache_with_natural_spacing(probed, tiny_model, workspace):
@@ -171,7 +181,7 @@ def edit(*path, to):
         ("greedy", lambda t, _: t["relation.bias"].fill_(torch.nan), "not a number"),
         ("greedy", lambda t, _: t.pop("relation.weight"), "do not work together"),
         ("greedy", edit("origin", "features", "layer", to=None), "names no vectors"),
-        ("greedy", edit("labels", "classes", "relation", 0, to=["-99999999"]), "reaches past"),
+        ("constituents", edit("labels", "classes", "depth", 0, to=["-99999999"]), "reaches past"),
         ("nap", edit("settings", "beam", to=10**12), "no kept probe"),
         ("nap", edit("settings", "fit", "size", "lstm", to=60_000), "do not work together"),
         ("nap", edit("labels", "longest_run", to=10**12), "do not work together"),
