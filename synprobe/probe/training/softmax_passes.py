@@ -32,7 +32,9 @@ class Split:
         self._targets = targets
         fits_short = max(classes.max(initial=0) for classes in targets) < 2**15
         self._dtype = np.int16 if fits_short else np.int32
-        self._tables: list[Tensor] = []  # per block: [heads, words]
+        # One table, in the blocks' order. Many small ones would each pin a block's worth of heap.
+        self._table: Tensor | None = None  # [heads, words]
+        self._filled = 0
         self._places: dict[tuple[int, ...], Tensor] = {}
 
     def jobs(self, work: Work, stack: "Stack") -> Iterator[Callable[[], Sums]]:
@@ -41,13 +43,19 @@ class Split:
             starts = [0, *accumulate(stack.sizes[:-1])]
             self._places[stack.heads] = upload(np.array([stack.heads, starts]), stack.bias.device)
         heads, stack.starts = self._places[stack.heads]
-        for block, (sentences, rows) in enumerate(self._source.blocks()):
-            if block == len(self._tables):
+        if self._table is None:
+            shape = len(self._targets), len(self._targets[0])
+            self._table = upload(np.empty(shape, self._dtype), heads.device)
+        stop = 0
+        for sentences, rows in self._source.blocks():
+            targets, stop = self._table[:, stop : stop + len(rows)], stop + len(rows)
+            if stop > self._filled:
                 words = self._source.alignment.words_of(sentences)
                 table = np.array([classes[words] for classes in self._targets], self._dtype)
-                self._tables.append(upload(table, rows.device))
+                targets.copy_(upload(table, rows.device))
+                self._filled = stop
             stack.slopes = stack.slopes.to(rows.dtype)
-            yield partial(_on_padded, work, stack, rows, self._tables[block].index_select(0, heads))
+            yield partial(_on_padded, work, stack, rows, targets.index_select(0, heads))
 
 
 class Stack:
