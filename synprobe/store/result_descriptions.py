@@ -75,6 +75,8 @@ def labelled(records: Iterable[Record], names: Mapping[str, str] | None = None) 
         + [(r["test_treebank"], r["test_source"], r) for r in records if r["test_treebank"]],
         treebank_names,
     )
+    # Copies of one treebank share a label, or their models would never be set side by side.
+    of_source = {source: label for (_, source), label in sorted(treebanks.items(), reverse=True)}
     runs = _run_labels(records, model_names)
 
     def named(label: str) -> str:
@@ -91,7 +93,7 @@ def labelled(records: Iterable[Record], names: Mapping[str, str] | None = None) 
         return record | {
             "model_label": names.get(label) or named(stem) + at + version,
             "run_label": run and named(run),
-            "treebank_label": " → ".join(named(treebanks.get(key, key[0])) for key in data)
+            "treebank_label": " → ".join(named(of_source.get(key[1], key[0])) for key in data)
             + " (synthetic)" * record["synthetic"],
             "probe_label": named(record["title"])
             + ", non-incremental" * (record["incremental"] is False),

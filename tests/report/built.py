@@ -55,7 +55,7 @@ def store_result(workspace, right=60, /, *, sentences=None, settings=(), without
         "model": "tiny",
         "revision": "a" * 32,
         "treebank": "trees",
-        "treebank_source": "b" * 64,
+        "treebank_source": 2 * digest(given.get("treebank", "trees").encode()),
         "sample": Sample(sentences=sizes, words={}, also_in_train={}, origins={}),
         "test_digest": digest(gold_text.encode()),
         "synthetic": False,

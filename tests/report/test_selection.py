@@ -9,6 +9,7 @@ import pytest
 from synprobe import SynprobeError, load_results
 from synprobe.store.given_names import GivenName
 from synprobe.store.model_folders import folder_digest
+from synprobe.store.result_descriptions import labelled
 from synprobe.store.result_selection import find_result
 from synprobe.store.workspace import Workspace
 from synprobe.syntax.loading import source_digest
@@ -188,3 +189,10 @@ def test_layers_are_selected_by_steps_and_by_shares_of_each_models_depth(workspa
     assert selected("2-last:3") == [(4, 2), (8, 2), (8, 5), (8, 8)]
     with pytest.raises(SynprobeError, match="cannot read layer"):
         selected("half")
+
+
+def test_one_treebank_under_two_names_has_one_label(workspace):
+    for name, source in (("mine", "a" * 64), ("UD_X@2.9", "a" * 64), ("other", "b" * 64)):
+        store_result(workspace, cache=name, treebank=name, treebank_source=source)
+    labels = {r["treebank"]: r["treebank_label"] for r in labelled(load_results())}
+    assert labels["mine"] == labels["UD_X@2.9"] != labels["other"]
