@@ -34,6 +34,7 @@ TREEBANKS = {
     "my-copy": ("dependencies", ".conllu"),
     "UD_Armenian-ArmTDP@2.9": ("dependencies", ".conllu"),
     "gum": ("constituents", ".ptb"),
+    "craft": ("constituents", ".ptb"),
 }
 # These install, test or time the project, or need a cluster.
 NOT_RUN = re.compile(r"make |source |pip |python -m benchmarks|.*--slurm|$")
@@ -48,7 +49,7 @@ def stand_ins(tmp_path_factory):
             tiny_models.build(kind, folder / name)
     for name, (kind, suffix) in TREEBANKS.items():
         for split, sentences in sample_treebank().splits.items():
-            first = 20 * ("Armenian" in name)
+            first = 20 * ("Armenian" in name or name == "craft")
             few = sentences[first : first + (12 if split == "train" else 2)]
             text = format_trees(few, [sentence.tree(kind) for sentence in few])
             written(folder / name, split + suffix, text)

@@ -175,7 +175,11 @@ def bars_height(rows: int, bars_a_row: int) -> float:
 
 
 def draw_bars(
-    axes: Axes, rows: Sequence[str], bars: Mapping[str, Mapping[int, Bar]], colours: Sequence[str]
+    axes: Axes,
+    rows: Sequence[str],
+    bars: Mapping[str, Mapping[int, Bar]],
+    colours: Sequence[str],
+    digits: int = 1,
 ) -> None:
     """For each entry of the legend, its bars by row, each with its interval and value."""
     thickness = 0.8 / len(bars)
@@ -195,7 +199,7 @@ def draw_bars(
                 axes.plot(ci, [place] * 2, color="black", linewidth=0.7, marker="|", markersize=3)
             end = (max(value, 0, *ci or ()), place)
             beside: dict[str, Any] = {"xytext": (3, 0), "textcoords": "offset points"}
-            axes.annotate(f"{value:.1f}", end, va="center", fontsize=6.5, **beside)
+            axes.annotate(f"{value:.{digits}f}", end, va="center", fontsize=6.5, **beside)
     axes.set_yticks(range(len(rows)), [textwrap.fill(row, 22) for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.margins(x=0.16)

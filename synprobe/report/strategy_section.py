@@ -6,7 +6,16 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from synprobe.report.drawing import Picture, draw_curve, numbered_style, picture
+from synprobe.report.drawing import (
+    COLOURS,
+    Bar,
+    Picture,
+    bars_height,
+    draw_bars,
+    draw_curve,
+    numbered_style,
+    picture,
+)
 from synprobe.report.section import Finding, Section
 from synprobe.report.series import BASELINES, in_plain_words
 from synprobe.report.strategy_tables import BITS, Contest, contests_of
@@ -38,10 +47,24 @@ def strategy_section(records: Sequence[Record], searches: Sequence[Table | Pictu
 def _items(contest: Contest) -> Iterator[Table | Picture]:
     if contest.has_rivals:
         yield contest.verdict_table()
+    if contest.has_rivals and contest.baseline:
+        yield _savings_figure(contest, contest.baseline)
     if len(contest.layers) > 1:
         yield picture(f"Code length by layer: {contest.name}", [partial(_draw, contest)], [])
     if len(contest.layers) > 1 or not contest.has_rivals:
         yield contest.layer_table()
+
+
+def _savings_figure(contest: Contest, baseline: str) -> Picture:
+    savings = (standing.saved for standing in contest.standings.values())
+    bars: dict[int, Bar] = {row: (s.value, s.ci) for row, s in enumerate(savings) if s}
+
+    def draw(axes: Axes) -> None:
+        name = f"frozen, against {in_plain_words(baseline)}"
+        draw_bars(axes, [*contest.standings], {name: bars}, COLOURS, digits=2)
+        axes.set_xlabel("bits saved a token")
+
+    return picture(f"Bits saved: {contest.name}", [draw], [], size=(3.4, bars_height(len(bars), 1)))
 
 
 def _draw(contest: Contest, axes: Axes) -> None:

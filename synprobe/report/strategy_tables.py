@@ -7,7 +7,14 @@ from pathlib import Path
 
 from synprobe.report.columns import format_columns
 from synprobe.report.gaps import gap_cells
-from synprobe.report.series import BASELINES, Series, note_on, series_of, with_variant
+from synprobe.report.series import (
+    BASELINES,
+    Series,
+    in_plain_words,
+    note_on,
+    series_of,
+    with_variant,
+)
 from synprobe.report.table import NOTE, Row, Table, score_cells
 from synprobe.report.verdicts import Estimate, Standing, Verdict, judge
 from synprobe.store.files import printable
@@ -60,7 +67,7 @@ class Contest:
         return len(self._chosen) > 1
 
     @cached_property
-    def _baseline(self) -> str | None:
+    def baseline(self) -> str | None:
         """Of those that every strategy has, the strongest on dev."""
         losses = {
             setup: sum(s[setup].mean("diagnostics", "dev_loss") or 0 for s in self._chosen.values())
@@ -70,8 +77,8 @@ class Contest:
         return min(losses, key=losses.__getitem__, default=None)
 
     @cached_property
-    def _standings(self) -> dict[str, Standing]:
-        base = self._baseline
+    def standings(self) -> dict[str, Standing]:
+        base = self.baseline
         return {
             name: Standing(_length(setups["frz"]), _length(setups[base]) if base else None)
             for name, setups in self._chosen.items()
@@ -79,7 +86,7 @@ class Contest:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return judge(self._standings, self._baseline)
+        return judge(self.standings, self.baseline and in_plain_words(self.baseline))
 
     @property
     def caveats(self) -> list[str]:
@@ -87,7 +94,7 @@ class Contest:
         is_cut = any(
             record["diagnostics"].get("epochs", 0) == conditions(record).get("training.epochs")
             for setups in self._chosen.values()
-            for setup in {"frz", self._baseline or "frz"}
+            for setup in {"frz", self.baseline or "frz"}
             for record in setups[setup].records
         )
         return ["one seed, so intervals leave out the luck of training"] * is_single + [
@@ -98,20 +105,20 @@ class Contest:
         leader = self.verdict.leader
 
         def row(name: str) -> Row:
-            standing, seeds = self._standings[name], self._chosen[name]["frz"]
-            behind = None if name == leader else standing.behind(self._standings[leader])
+            standing, seeds = self.standings[name], self._chosen[name]["frz"]
+            behind = None if name == leader else standing.behind(self.standings[leader])
             return {
                 "strategy": name,
                 "layer": seeds.records[0]["layer"],
                 "seeds": len(seeds) if len(seeds) > 1 else None,
                 "bits a token": standing.length.value,
-                f"{self._baseline} bits": standing.baseline and standing.baseline.value,
+                f"{self.baseline} bits": standing.baseline and standing.baseline.value,
                 **_cells("saved bits", standing.saved),
                 **_cells("bits behind", behind),
                 NOTE: "; ".join(filter(None, [note_on(seeds.records[0]), *self.caveats])),
             }
 
-        return Table.of(f"Which strategy? {self.name}", map(row, self._standings))
+        return Table.of(f"Which strategy? {self.name}", map(row, self.standings))
 
     def by_layer(self, strategy: str, setup: str) -> dict[int | None, Seeds]:
         records = (record for record in self.strategies[strategy] if record["setup"] == setup)

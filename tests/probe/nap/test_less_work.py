@@ -56,7 +56,8 @@ def test_a_verdict_costs_training_alone_and_strategies_share_their_reads(nap, cl
     assert [line.split()[0] for line in shown[1:4]] == ["strategy", "top-down", "left-corner"]
     assert len(json.loads(cli("results", "--json").out)) == 12
     page = synprobe.write_report(synprobe.load_results()).read_text()
-    assert all(text in page for text in ("No verdict", "Code length by layer", "bottom-up"))
+    wanted = "No verdict", "Bits saved: ", "Code length by layer", "bottom-up"
+    assert all(text in page for text in wanted)
 
 
 def test_a_sweep_searches_last_at_the_layer_that_it_chose(cli, tiny_model, tmp_path, monkeypatch):
