@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -78,6 +79,9 @@ class _Stored(msgspec.Struct, omit_defaults=True):
     brackets: tuple[Bracket, ...] | None = None
 
 
+_STORED = msgspec.json.Decoder(_Stored)
+
+
 def serialise_sentences(sentences: Sequence[Sentence]) -> bytes:
     """A split's content, in the form that is stored and digested."""
     rows = []
@@ -92,15 +96,22 @@ def serialise_sentences(sentences: Sequence[Sentence]) -> bytes:
 
 
 def deserialise_sentences(content: bytes) -> list[Sentence]:
+    """Equal words, labels and brackets become one object. Copies would take most of the memory."""
+    known: dict[Any, Any] = {}
+
+    def shared(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(map(known.setdefault, values, values))
+
+    rows = map(_STORED.decode, msgspec.json.decode(content, type=list[msgspec.Raw]))
     return [
         Sentence(
-            words=row.words,
+            words=shared(row.words),
             space_after=row.space_after,
-            dependencies=DependencyTree(row.heads, row.relations) if row.heads else None,
-            constituents=ConstituentTree(row.leaves, row.tags, row.brackets or ())
+            dependencies=DependencyTree(row.heads, shared(row.relations)) if row.heads else None,
+            constituents=ConstituentTree(*map(shared, (row.leaves, row.tags, row.brackets or ())))
             if row.leaves
             else None,
             conllu=row.conllu or None,
         )
-        for row in msgspec.json.decode(content, type=list[_Stored])
+        for row in rows
     ]

@@ -1,5 +1,6 @@
 """The budget decides what is kept and what runs side by side, and never a result."""
 
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -7,9 +8,11 @@ import pytest
 import torch
 
 from synprobe import ProbeSpec, SynprobeError, run_probes
-from synprobe.probe.features import cached
+from synprobe.probe.features import cached, splits
 from synprobe.probe.training import logistic
 from synprobe.probe.training.convergence import Convergence
+from synprobe.syntax.sample import sample_treebank
+from synprobe.syntax.treebank import deserialise_sentences, serialise_sentences
 from tests.probe.planted import planted_problem
 from tests.probe.test_linear import CPU, matrix_of, source_of
 
@@ -68,3 +71,14 @@ def test_a_selection_holds_on_to_no_block_that_it_has_passed(sample_cache):
     selection = source.select(np.array([block[0] for block in source._sentences]))
     assert sum(len(sentences) for sentences, _ in selection.blocks()) == 6
     assert len(held) == 6 and max(held) <= 2
+
+
+def test_a_stored_treebank_takes_less_than_the_budget_allows_for_it():
+    sentences = [*sample_treebank().splits["train"]] * 5
+    content, words = serialise_sentences(sentences), sum(len(s.words) for s in sentences)
+    tracemalloc.start()
+    found = deserialise_sentences(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert serialise_sentences(found) == content
+    assert peak / words < 0.6 * splits._BYTES_A_WORD  # the rest is for alignments and labels

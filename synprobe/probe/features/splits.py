@@ -23,8 +23,8 @@ from synprobe.store.manifest import feature_array
 # Of the memory budget, once the libraries, the treebank and the batches have had theirs
 _VECTOR_SHARES = {"train": 0.75, "dev": 0.125, "test": 0.125}
 _BATCH_SHARE = 0.2
-_LIBRARY_BYTES = 400_000_000
-_BYTES_A_WORD = 400
+_LIBRARY_BYTES = 500_000_000  # with the compiled decoders, and what the heap keeps for reuse
+_BYTES_A_WORD = 300
 _COPIES_IN_TUNING = 6  # weights, gradients, two moments, the best epoch, and casts
 _NEGLIGIBLE_BYTES = 50_000_000
 
