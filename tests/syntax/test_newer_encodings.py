@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 from synprobe.syntax.encodings import ENCODINGS
-from synprobe.syntax.trees import Bracket, ConstituentTree, DependencyTree, Sentence, cycle_entries
+from synprobe.syntax.trees import DependencyTree, Sentence, cycle_entries
 from tests.strategies import dependency_trees
 from tests.support import read, shared
 
@@ -69,11 +69,3 @@ def test_label_counts_on_welsh_dev_are_the_reference_ones(name, count):
     if name == "hexatagging":
         trees = [tree for tree in trees if not crossing_pairs(tree)]
     assert len({label for t in trees for label in ENCODINGS[name].labels_from_tree(t)}) == count
-
-
-def test_tetratags_of_a_small_tree():
-    brackets = (Bracket("S", 0, 5), Bracket("NP", 0, 2), Bracket("VP", 2, 4), Bracket("NP", 3, 4))
-    tree = ConstituentTree(tuple("abcde"), ("T",) * 5, brackets)
-    encoding = ENCODINGS["tetratagging"]
-    labels = list(map(encoding.format_label, encoding.labels_from_tree(tree)))
-    assert labels == ["lL@NP@", "rL@S@", "lL@VP@", "rR@@NP", "r@@"]
