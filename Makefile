@@ -16,7 +16,8 @@ demo: setup
 
 # One thread a worker: more threads than cores is many times slower.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import pytest
@@ -10,6 +10,14 @@ from synprobe.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+# Workers take whole files, in order. One of these at the end would leave the others idle.
+SLOW_FILES = ("test_docs", "test_slurm", "test_standin", "test_faults", "test_planted", "test_cli")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
 
 
 def pytest_runtest_setup(item):
@@ -44,6 +52,19 @@ def sample_cache(tiny_model, tmp_path_factory):
         return synprobe.extract_features(spec, workspace=tmp_path_factory.mktemp("sample"))
 
     return cache(extracted)
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For tests of what surrounds a fit: a tiny NAP, and fine-tuning with few updates."""
+    from synprobe.probe.linear.settings import FINETUNING
+    from synprobe.probe.nap.settings import NAP_RECIPES, NapSize, NapTraining
+
+    size = NapSize(embedding=8, lstm=8, attention=8, mlp=(8, 8))
+    for name, recipe in NAP_RECIPES.items():
+        brief = replace(recipe, size=size, training=NapTraining(epochs=1), min_words=1)
+        monkeypatch.setitem(NAP_RECIPES, name, brief)
+    monkeypatch.setitem(FINETUNING, "standard", replace(FINETUNING["standard"], fewest_updates=1))
 
 
 @dataclass

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from udtools import udeval
 
+from synprobe.hardware import Hardware
 from tests import tiny_models
 from tests.support import conllu_text, read, shared, written
 
@@ -185,7 +186,9 @@ def test_the_demo_separates_frozen_from_random(cli):
         "--strategy top-down --setup frz --epochs 1 --beam 2 --score joint",
     ],
 )
-def test_bfloat16_stays_close_to_float32(probe, device, cli, sample_cache, tiny_model):
+def test_bfloat16_stays_close_to_float32(probe, device, cli, sample_cache, tiny_model, request):
+    if "--strategy" in probe and Hardware.choose(device).precision != "bfloat16":
+        request.getfixturevalue("brief_training")  # emulated, the whole network is slow
     common = ("--cache", sample_cache("bert").path, "--model", tiny_model("bert"), "--layer", 1)
     (full,) = records(cli, *common, *probe.split(), "--precision", "float32", "--device", "cpu")
     (reduced,) = records(

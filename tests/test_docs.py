@@ -7,12 +7,10 @@ treebanks: tiny models, and a few of the sample's sentences.
 import json
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from synprobe.probe.nap import settings as specs
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tags import format_tags
 from synprobe.syntax.tree_files import format_trees
@@ -66,18 +64,10 @@ def stand_ins(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def brief_nap(monkeypatch):
-    size = specs.NapSize(embedding=8, lstm=8, attention=8, mlp=(8, 8))
-    for name, recipe in specs.NAP_RECIPES.items():
-        brief = replace(recipe, size=size, training=specs.NapTraining(epochs=1), min_words=1)
-        monkeypatch.setitem(specs.NAP_RECIPES, name, brief)
-
-
 @pytest.mark.parametrize(
     "page", sorted(p for p in PAGES if BLOCK.search(p.read_text())), ids=lambda page: page.stem
 )
-def test_examples_run(page, cli, stand_ins, brief_nap, tmp_path, monkeypatch):
+def test_examples_run(page, cli, stand_ins, brief_training, tmp_path, monkeypatch):
     for path in stand_ins.iterdir():
         (tmp_path / path.name).symlink_to(path)
     monkeypatch.chdir(tmp_path)

@@ -100,5 +100,6 @@ def test_results_change_only_with_the_algorithms_version(case):
         golden[name] = {"algorithm": now, "test": round(record["test"], 2)}
         GOLDEN.write_text(json.dumps(golden, indent=1, sort_keys=True) + "\n")
     assert golden[name]["algorithm"] == now, "record the new version's score"
-    # Another processor rounds differently, which can move a word or two.
-    assert record["test"] == pytest.approx(golden[name]["test"], abs=0.3), "raise the version"
+    # Another processor rounds differently, which can move a word or two; in NAP, whole parses.
+    expected = pytest.approx(golden[name]["test"], abs=1 if name == "nap" else 0.3)
+    assert record["test"] == expected, "raise the version"

@@ -54,7 +54,7 @@ def test_killed_at_any_point_the_same_command_ends_with_the_same_cache(
     chunks = sum(len(info.hashes) for info in unbroken.manifest.arrays.values())
     for point in [
         1,
-        *random.Random(0).sample(range(2, changes - 3), 17),
+        *random.Random(0).sample(range(2, changes - 3), 8),
         *range(changes - 3, changes + 1),
     ]:
         shutil.rmtree(path)

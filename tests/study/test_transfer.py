@@ -39,7 +39,7 @@ def caches(tiny_model, tmp_path_factory):
         "--beam 2 --score joint",
     ],
 )
-def test_the_test_split_comes_from_the_other_cache(probe, caches, cli, tiny_model):
+def test_the_test_split_comes_from_the_other_cache(probe, caches, cli, tiny_model, brief_training):
     common = ("probe", "--cache", caches("source"), "--model", tiny_model("gpt2"), "--layer", 1)
     common += (*probe.split(), "--precision", "float32")
     at_home = json.loads(cli(*common, "--json").out)
