@@ -24,6 +24,7 @@ from synprobe.report.series import Series, model_names
 from synprobe.report.tables import analysed
 
 _MOST_STEP_ENTRIES = 6
+_LABEL_LETTERS = 48  # in a line; slanted names of several lines run into their neighbours
 _WIDEST_IN_A_ROW = 4  # models, for two heat maps side by side
 
 
@@ -64,8 +65,9 @@ def step_figure(checkpoints: Sequence[Series], run: str) -> Picture:
         draw_curve(axes, floors, ["test"], **BASELINE_KEY)
         least = min(step for step in steps if step)
         if max(steps) > 30 * least:
-            axes.set_xscale("symlog", linthresh=least, linscale=0.5)
-            axes.set_xlim(left=-0.2 * least if 0 in steps else 0.7 * least)
+            decade = 10 ** (len(str(least)) - 1)  # so that no tick lies close to 0
+            axes.set_xscale("symlog", linthresh=decade, linscale=0.5)
+            axes.set_xlim(left=-0.2 * decade if 0 in steps else 0.7 * least)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set(xlabel="training step", ylabel=label)
 
@@ -89,7 +91,7 @@ def heat_map(cells: Mapping[tuple[str, str], Series], title: str) -> Picture:
     """A row for each treebank and a column for each model: the score, and its gap."""
     treebanks, models = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
 
-    names = [textwrap.fill(model, 22) for model in models]
+    names = [textwrap.fill(model, _LABEL_LETTERS) for model in models]
 
     def panel(label: str, value_of: Callable[[Series], Any]) -> Callable[[Axes], None]:
         found = {place: value_of(series) for place, series in cells.items()}
@@ -121,7 +123,7 @@ def heat_map(cells: Mapping[tuple[str, str], Series], title: str) -> Picture:
     panels = [panel(f"test {shown[0].first['metric']}", lambda series: series.best.mean("test"))]
     if any(series.baselines() for series in shown):
         panels.append(panel("gap to the strongest baseline", gap))
-    labels = 0.4 + 0.03 * min(max(map(len, models)), 22)
+    labels = 0.4 + 0.03 * min(max(map(len, models)), _LABEL_LETTERS)
     columns = len(panels) if len(models) <= _WIDEST_IN_A_ROW else 1
     height = (0.3 + 0.24 * len(treebanks)) * (len(panels) // columns) + labels
     return picture(title, panels, shown, columns=columns, size=(6.8, height))
