@@ -55,8 +55,20 @@ def sample_cache(tiny_model, tmp_path_factory):
 
 
 @pytest.fixture
+def small_nap(monkeypatch):
+    """A small network that learns quickly."""
+    from synprobe.probe.nap.settings import NAP_RECIPES, NapSize, NapTraining
+
+    size = NapSize(embedding=8, lstm=24, attention=8, mlp=(32, 16))
+    for name, recipe in NAP_RECIPES.items():
+        classes, training = min(recipe.token_classes, 3), NapTraining(rate=2e-2)
+        small = replace(recipe, size=size, token_classes=classes, training=training)
+        monkeypatch.setitem(NAP_RECIPES, name, small)
+
+
+@pytest.fixture
 def brief_training(monkeypatch):
-    """For tests of what surrounds a fit: a tiny NAP, and fine-tuning with few updates."""
+    """A tiny NAP, and fine-tuning with few updates. They score about 0, so compare no scores."""
     from synprobe.probe.linear.settings import FINETUNING
     from synprobe.probe.nap.settings import NAP_RECIPES, NapSize, NapTraining
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from udtools import udeval
 
-from synprobe.hardware import Hardware
 from tests import tiny_models
 from tests.support import conllu_text, read, shared, written
 
@@ -183,16 +182,14 @@ def test_the_demo_separates_frozen_from_random(cli):
         "--probe structural --setup frz --epochs 2",
         "--probe depprobe --setup frz --epochs 2",
         "--encoding relative --setup ftd --epochs 1",
-        "--strategy top-down --setup frz --epochs 1 --beam 2 --score joint",
+        "--strategy top-down --setup frz --epochs 3 --beam 2 --score joint",
     ],
 )
-def test_bfloat16_stays_close_to_float32(probe, device, cli, sample_cache, tiny_model, request):
-    if "--strategy" in probe and Hardware.choose(device).precision != "bfloat16":
-        request.getfixturevalue("brief_training")  # emulated, the whole network is slow
+def test_bfloat16_stays_close_to_float32(probe, device, cli, sample_cache, tiny_model, small_nap):
     common = ("--cache", sample_cache("bert").path, "--model", tiny_model("bert"), "--layer", 1)
     (full,) = records(cli, *common, *probe.split(), "--precision", "float32", "--device", "cpu")
     (reduced,) = records(
         cli, *common, *probe.split(), "--precision", "bfloat16", "--device", device
     )
     assert reduced["diagnostics"]["precision"] == "bfloat16"
-    assert reduced["test"] == pytest.approx(full["test"], abs=3)
+    assert full["test"] > 0 and reduced["test"] == pytest.approx(full["test"], abs=3)

@@ -71,8 +71,8 @@ def worst_error(cache, expected):
 )
 def test_real_models_whatever_the_batch(name, causal, layers, tmp_path):
     expected = plain_states(name, causal)
-    native = hardware.Hardware.choose().precision  # emulated bfloat16 would take minutes
-    for precision, batch_tokens in {("float32", 1), ("float32", 500), (native, 500)}:
+    native = hardware.Hardware.choose("cpu").precision  # emulated bfloat16 is slow
+    for precision, batch_tokens in sorted({("float32", 1), ("float32", 500), (native, 500)}):
         cache = extract(name, tmp_path, precision=precision, batch_tokens=batch_tokens)
         assert (cache.manifest.model.causal, len(cache.manifest.model.layers)) == (causal, layers)
         assert worst_error(cache, expected) < TOLERANCE[precision]

@@ -35,17 +35,18 @@ def caches(tiny_model, tmp_path_factory):
         "--encoding relative,levels --control",
         "--probe structural,depprobe --epochs 2",
         "--encoding relative --setup ftd --epochs 1",
-        "--strategy left-corner --layer 1-2 --search all --setup frz --epochs 1 "
-        "--beam 2 --score joint",
+        "--strategy left-corner --layer 1-2 --search all --setup frz --epochs 2 "
+        "--batch-sentences 4 --beam 2 --score joint",
     ],
 )
-def test_the_test_split_comes_from_the_other_cache(probe, caches, cli, tiny_model, brief_training):
+def test_the_test_split_comes_from_the_other_cache(probe, caches, cli, tiny_model, small_nap):
     common = ("probe", "--cache", caches("source"), "--model", tiny_model("gpt2"), "--layer", 1)
     common += (*probe.split(), "--precision", "float32")
     at_home = json.loads(cli(*common, "--json").out)
     finished = cli(*common, "--test-cache", caches("target"), "--json")
     for home, away in zip(at_home, json.loads(finished.out), strict=True):
         assert away["test"] == pytest.approx(home["dev"], abs=0.5) == away["dev"]
+        assert home["dev"] > 0.5  # or a probe that learnt nothing would pass
         assert (home["test_treebank"], away["test_treebank"]) == (None, "target")
         assert home["result"] != away["result"]
     assert "train left-corner" not in finished.notices

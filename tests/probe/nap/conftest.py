@@ -1,13 +1,9 @@
 import json
-from dataclasses import replace
 from functools import cache
 
 import pytest
 
 import synprobe
-from synprobe.probe.nap.settings import NAP_RECIPES, NapSize, NapTraining
-
-SMALL = NapSize(embedding=8, lstm=24, attention=8, mlp=(32, 16))
 
 
 @pytest.fixture(scope="session")
@@ -27,12 +23,8 @@ def small_cache(tiny_model, tmp_path_factory):
 
 
 @pytest.fixture
-def nap(cli, small_cache, monkeypatch):
+def nap(cli, small_cache, small_nap):
     """`synprobe probe`, with a small network that learns quickly."""
-    for name, recipe in NAP_RECIPES.items():
-        classes, training = min(recipe.token_classes, 3), NapTraining(rate=2e-2)
-        small = replace(recipe, size=SMALL, token_classes=classes, training=training)
-        monkeypatch.setitem(NAP_RECIPES, name, small)
 
     def run(*arguments, model="gpt2", cache=None, as_json=True, **options):
         fixed = ("probe", "--cache", (cache or small_cache(model)).path, "--precision", "float32")
