@@ -137,6 +137,11 @@ def test_a_probe_gets_the_cpus_score(name, extracted, tiny_model, workspace):
         assert found["diagnostics"]["device"] != expected["diagnostics"]["device"] == "cpu"
         tolerance = 25 if name == "noise" else 4  # one word is over 2
         assert found["test"] == pytest.approx(expected["test"], abs=tolerance)
+        if found["probe"] == "nap":  # trained so briefly, its F1 is 0
+            bits = pytest.approx(
+                expected["scores"]["bits_per_token"], rel=2e-2 if name == "noise" else 1e-4
+            )
+            assert found["scores"]["bits_per_token"] == bits
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
