@@ -66,19 +66,6 @@ def small_nap(monkeypatch):
         monkeypatch.setitem(NAP_RECIPES, name, small)
 
 
-@pytest.fixture
-def brief_training(monkeypatch):
-    """A tiny NAP, and fine-tuning with few updates. They score about 0, so compare no scores."""
-    from synprobe.probe.linear.settings import FINETUNING
-    from synprobe.probe.nap.settings import NAP_RECIPES, NapSize, NapTraining
-
-    size = NapSize(embedding=8, lstm=8, attention=8, mlp=(8, 8))
-    for name, recipe in NAP_RECIPES.items():
-        brief = replace(recipe, size=size, training=NapTraining(epochs=1), min_words=1)
-        monkeypatch.setitem(NAP_RECIPES, name, brief)
-    monkeypatch.setitem(FINETUNING, "standard", replace(FINETUNING["standard"], fewest_updates=1))
-
-
 @dataclass
 class Finished:
     error: str | None

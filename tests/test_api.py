@@ -96,7 +96,7 @@ def test_an_encoding_of_ones_own_is_never_taken_for_an_earlier_version(sample_ca
         record(Impostor())
 
 
-def test_a_strategy_of_ones_own(sample_cache, brief_training):
+def test_a_strategy_of_ones_own(sample_cache, small_nap):
     def record(strategy):
         spec = ProbeSpec(
             strategies=[strategy], setups=["frz"], epochs=1, beams=[2], scores=["joint"]

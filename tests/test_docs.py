@@ -7,10 +7,13 @@ treebanks: tiny models, and a few of the sample's sentences.
 import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from synprobe.probe.linear.settings import FINETUNING
+from synprobe.probe.nap.settings import NAP_RECIPES, NapTraining
 from synprobe.syntax.sample import sample_treebank
 from synprobe.syntax.tags import format_tags
 from synprobe.syntax.tree_files import format_trees
@@ -62,6 +65,15 @@ def stand_ins(tmp_path_factory):
     times = "word\tzone\titem\tmeanItemRT\nIf\t1\t1\t300\nA\t1\t2\t310\nyou\t2\t1\t320\n"
     written(folder, "naturalstories_RTS/processed_wordinfo.tsv", times)
     return folder
+
+
+@pytest.fixture
+def brief_training(small_nap, monkeypatch):
+    """The examples need only run, and not learn."""
+    for name, recipe in NAP_RECIPES.items():
+        brief = replace(recipe, training=NapTraining(epochs=1), min_words=1)
+        monkeypatch.setitem(NAP_RECIPES, name, brief)
+    monkeypatch.setitem(FINETUNING, "standard", replace(FINETUNING["standard"], fewest_updates=1))
 
 
 @pytest.mark.parametrize(
